@@ -1,0 +1,157 @@
+"""The likelihood of trials given a policy table (docs/numerics.md, "The likelihood").
+
+Trials have the shape (cells, trials); values have one entry per cell.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import DTypeLike
+from scipy.special import erfcx
+
+from bayesactor.actor.policy import FAR, Policy
+from bayesactor.parts.perception import perceive
+from bayesactor.solvers.problem import Values, legendre
+
+LAPSE_SD = 1.5  # of log(response / stimulus) in a lapse
+_LOG_ROOT_2PI = 0.5 * np.log(2 * np.pi)
+_UNBOUNDED = 1e6  # sds
+_IMPOSSIBLE = 1e12  # squared sds; finite, to keep gradients finite
+
+
+class Observed(NamedTuple):
+    """Trials in logs, in units of `scale`. An exact response has `low == high`."""
+
+    stimulus: Array
+    low: Array
+    high: Array
+    gave_up: Array
+
+
+def log_likelihood(
+    policy: Policy,
+    values: Values,
+    trials: Observed,
+    *,
+    interval_nodes: int,
+    zeros: bool,
+    dtype: DTypeLike,
+) -> Array:
+    """The mean density of log r over each response's interval; the probability of a zero."""
+    per_cell = {name: value[:, None] for name, value in values.items()}
+    perception, lapse = perceive(per_cell), per_cell["lapse"]
+    centre = perception.log_median(trials.stimulus, jnp.log(per_cell["mu_0"]))
+
+    nodes, weights = legendre(interval_nodes)
+    y = trials.low[:, None] + (trials.high - trials.low)[:, None] * nodes[:, None]
+    flat = (len(y), -1)
+    centres = jnp.broadcast_to(centre[:, None], y.shape).reshape(flat)
+    acting = _log_density(
+        policy, perception.scatter, per_cell["sigma_r"], centres, y.reshape(flat), dtype
+    ).reshape(y.shape)
+    slip = (-(((y - trials.stimulus[:, None]) / LAPSE_SD) ** 2) / 2).astype(dtype)
+    log_kept = jnp.log1p(-lapse)
+    log_slips = jnp.where(lapse > 0, jnp.log(jnp.where(lapse > 0, lapse, 1)), -_IMPOSSIBLE)
+    log_slips -= np.log(LAPSE_SD) + _LOG_ROOT_2PI
+    mixed = jnp.logaddexp(
+        acting + log_kept.astype(dtype)[:, None], slip + log_slips.astype(dtype)[:, None]
+    )
+    if interval_nodes > 1:
+        mixed = jax.nn.logsumexp(mixed + np.log(weights, dtype=dtype)[:, None], 1, keepdims=True)
+    if not zeros:
+        return mixed[:, 0]
+    idle = _log_idle(policy, centre, perception.scatter) + log_kept
+    return jnp.where(trials.gave_up, idle, mixed[:, 0])
+
+
+def _log_density(
+    policy: Policy, scatter: Array, sigma_r: Array, centre: Array, y: Array, dtype: DTypeLike
+) -> Array:
+    """log ∫ Normal(x; centre, scatter)·Normal(y; g(x), sigma_r) dx, exactly on each segment.
+
+    In units of the two noises the integrand is a round Gaussian, which each segment crosses.
+    """
+    origin_x, origin_y = centre[:, :1], y[:, :1]  # nearby origins spare single precision
+    node_x = (policy.x[..., None] - origin_x) / scatter
+    node_y = (policy.log_action[..., None] - origin_y) / sigma_r
+    run, rise = jnp.diff(node_x, axis=0), jnp.diff(node_y, axis=0)
+    length = jnp.sqrt(run**2 + rise**2 + 1e-20)
+    cos, sin = run / length, rise / length
+    start = node_x[:-1] * cos + node_y[:-1] * sin
+    index = np.arange(len(run))[:, None, None]
+    usable = policy.acts[..., None] & (length > 1e-6) & (cos != 0)
+    segments = (
+        cos,
+        sin,
+        jnp.where(usable, node_x[:-1] * sin - node_y[:-1] * cos, _UNBOUNDED),
+        start - _UNBOUNDED * (index == 0),
+        start + length + _UNBOUNDED * (index == len(run) - 1),
+    )
+    point = ((centre - origin_x) / scatter, (y - origin_y) / sigma_r)
+    total = _log_crossings(*(array.astype(dtype) for array in (*segments, *point)))
+    return total - (jnp.log(sigma_r) + _LOG_ROOT_2PI).astype(dtype)
+
+
+def _log_crossings(
+    cos: Array, sin: Array, offset: Array, start: Array, end: Array, x: Array, y: Array
+) -> Array:
+    along, across = x * cos + y * sin, offset - x * sin + y * cos
+    start, end = start - along, end - along
+    nearest = lax.stop_gradient((across**2 + jnp.clip(0, start, end) ** 2).min(axis=0))
+    crossings = abs(cos) * _normal_mass(start, end, nearest - across**2)
+    return jnp.log(crossings.sum(axis=0).clip(1e-30)) - nearest / 2
+
+
+def _log_idle(policy: Policy, centre: Array, scatter: Array) -> Array:
+    """log P(the actor gives up)."""
+    start, end = ((edge[..., None] - centre) / scatter for edge in policy[-2:])
+    real = (policy.idle_to > policy.idle_from)[..., None]
+    start, end = jnp.where(real, start, FAR), jnp.where(real, end, FAR)
+    nearest = lax.stop_gradient((jnp.clip(0, start, end) ** 2).min(axis=0))
+    return jnp.log(_normal_mass(start, end, nearest).sum(axis=0).clip(1e-30)) - nearest / 2
+
+
+@jax.custom_jvp
+def _normal_mass(start: Array, end: Array, boost: Array) -> Array:
+    """exp(boost/2)·(Φ(end) - Φ(start)), without underflow far in the tails."""
+    inside = jnp.where((start < 0) & (end >= 0), jnp.exp(boost.clip(max=0) / 2), 0)
+    first, last = (_mills_ratio(edge) * _height(edge, boost) for edge in (start, end))
+    return inside + first - last
+
+
+@_normal_mass.defjvp
+def _normal_mass_jvp(
+    primals: tuple[Array, Array, Array], tangents: tuple[Array, Array, Array]
+) -> tuple[Array, Array]:
+    (start, end, boost), (d_start, d_end, d_boost) = primals, tangents
+    mass = _normal_mass(start, end, boost)
+    return mass, _height(end, boost) * d_end - _height(start, boost) * d_start + mass / 2 * d_boost
+
+
+def _height(z: Array, boost: Array) -> Array:
+    # The clip keeps clear of subnormal numbers and of rounding errors at vast distances.
+    return jnp.exp(((boost - z**2) / 2).clip(-80, 0)) * float(np.exp(-_LOG_ROOT_2PI))
+
+
+def _fit_mills(degree: int) -> list[float]:
+    def scaled(t: np.ndarray) -> np.ndarray:
+        return np.sqrt(np.pi / 2) * erfcx(4 * (1 / t - 1) / np.sqrt(2)) / t
+
+    series = np.polynomial.Chebyshev.interpolate(scaled, degree, domain=[0, 1])
+    return series.convert(kind=np.polynomial.Polynomial).coef[::-1].tolist()
+
+
+# By bytes in a float: polynomials in 4/(4 + z) that match the precision, and vectorise.
+_MILLS = {4: _fit_mills(8), 8: _fit_mills(18)}
+
+
+def _mills_ratio(z: Array) -> Array:
+    """(1 - Φ(|z|)) / φ(z), with the sign of z."""
+    t = 4 / (4 + abs(z))
+    total = jnp.zeros_like(t)
+    for coefficient in _MILLS[t.dtype.itemsize]:
+        total = (total + coefficient) * t
+    return jnp.where(z < 0, -total, total)

@@ -1,0 +1,120 @@
+"""Compiled JAX programs, kept in memory and in the user's cache folder.
+
+Whole executables are stored, so a later process skips tracing too, and none of JAX's global
+settings change. Programs run with 64-bit types enabled, in whichever thread calls them.
+"""
+
+import hashlib
+import os
+import pickle
+import platform
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache, partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jax.experimental import serialize_executable
+
+from bayesactor.errors import InputError
+from bayesactor.files import cache_folder, replacing
+
+T = TypeVar("T")
+_KEPT_PROGRAMS = 300  # about a megabyte each
+# The arrays here are small: a core per chain beats XLA's own threads and its library calls.
+_CPU_OPTIONS = {
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_cpu_enable_fast_min_max": False,
+    "xla_cpu_multi_thread_eigen": False,
+    "xla_cpu_experimental_ynn_fusion_type": "",
+}
+
+_programs: dict[str, Any] = {}
+_locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+
+
+def run(function: Callable[..., T], static: Hashable, *arguments: Any) -> T:
+    """`function(static, *arguments)`, compiled, with NumPy results.
+
+    `repr(static)` must tell apart any two values that give different programs.
+    """
+    with jax.enable_x64():
+        return jax.device_get(program(function, static, *arguments)(*arguments))
+
+
+def program(function: Callable[..., Any], static: Hashable, *arguments: Any) -> Any:
+    leaves, structure = jax.tree.flatten(arguments)
+    shapes = [(np.shape(leaf), np.result_type(leaf).str) for leaf in leaves]
+    key = f"{function.__module__}.{function.__qualname__}{static!r}{structure}{shapes}"
+    with _locks[key]:
+        if key not in _programs:
+            digest = hashlib.sha256((_environment() + key).encode()).hexdigest()
+            path = cache_folder() / "programs" / digest[:32]
+            with jax.enable_x64():
+                _programs[key] = _load(path) or _compile(partial(function, static), arguments, path)
+        return _programs[key]
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_parallel(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+    """Map over all cores. Compiled programs release Python's lock while they run."""
+    items = list(items)
+    if len(items) == 1:
+        return [function(items[0])]
+    pool = ThreadPoolExecutor(cores())
+    try:
+        return list(pool.map(function, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def bucket(count: int) -> int:
+    """The padded size for `count` items: few sizes mean few programs, at most 25% too large."""
+    step = max(4, 2 ** (count.bit_length() - 3))
+    return count if count <= 2 else -(-count // step) * step
+
+
+def _compile(function: Callable[..., Any], arguments: tuple[Any, ...], path: Path) -> Any:
+    options = _CPU_OPTIONS if jax.default_backend() == "cpu" else {}
+    compiled = jax.jit(function).lower(*arguments).compile(options)
+    with suppress(OSError, InputError):  # a cache that cannot be written only costs time
+        payload = pickle.dumps(serialize_executable.serialize(compiled))
+        with replacing(path) as draft:
+            draft.write_bytes(hashlib.sha256(payload).digest() + payload)
+        for stale in sorted(path.parent.iterdir(), key=os.path.getmtime)[:-_KEPT_PROGRAMS]:
+            stale.unlink()
+    return compiled
+
+
+def _load(path: Path) -> Any:
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    checksum, payload = stored[:32], stored[32:]
+    if hashlib.sha256(payload).digest() != checksum:
+        return None
+    with suppress(OSError):
+        os.utime(path)
+    return serialize_executable.deserialize_and_load(
+        *pickle.loads(payload), execution_devices=jax.devices()[:1]
+    )
+
+
+@cache
+def _environment() -> str:
+    """Everything else that a program depends on: our source, the libraries and the machine."""
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    source = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+    libraries = [version(name) for name in ("jax", "jaxlib", "blackjax", "numpy", "scipy")]
+    machine = (platform.uname(), platform.python_version(), jax.devices()[0].device_kind)
+    return repr((source, libraries, machine, os.environ.get("XLA_FLAGS")))

@@ -1,0 +1,1 @@
+"""The parts of an actor that a scientist may replace."""

@@ -1,0 +1,1 @@
+"""The best action: closed form, exact and neural, behind one interface."""

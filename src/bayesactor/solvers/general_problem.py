@@ -1,0 +1,63 @@
+"""The expected value of any cost function, as a double integral (docs/numerics.md)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bayesactor.solvers.problem import Values, legendre
+
+
+@dataclass(frozen=True)
+class GeneralProblem:
+    """`function(response, stimulus, **parameters)` may have a kink where the two are equal."""
+
+    function: Callable[..., Array] = field(repr=False)
+    parameters: tuple[str, ...]
+    nodes: int = 32  # on each side of the kink
+    convex: bool = False
+
+    def reduce(self, x: Array, belief_sd: Array, values: Values) -> tuple[Values, Array]:
+        own = {name: values[name] for name in ("sigma_r", *self.parameters)}
+        return {"x": x, "belief_sd": belief_sd, **own}, jnp.zeros_like(belief_sd)
+
+    def value(self, shift: Array, case: Values) -> Array:
+        ratio, stimulus, weight = self._points(shift, case)
+        idle = self._cost(0 * stimulus, stimulus, case)
+        acting = self._cost(ratio * stimulus, stimulus, case)
+        # Where doing nothing costs infinitely much, any action has to beat it.
+        return (weight * jnp.where(idle < jnp.inf, acting - idle, acting - 1e6)).sum()
+
+    def marginal(self, shift: Array, case: Values) -> Array:
+        ratio, stimulus, weight = self._points(shift, case)
+        response = ratio * stimulus
+        _, change = jax.jvp(lambda r: self._cost(r, stimulus, case), (response,), (response,))
+        return (weight * change).sum() * jnp.exp(-shift)
+
+    def spread(self, case: Values) -> Array:
+        return jnp.sqrt(case["belief_sd"] ** 2 + case["sigma_r"] ** 2)
+
+    def _cost(self, response: Array, stimulus: Array, case: Values) -> Array:
+        return self.function(response, stimulus, **{name: case[name] for name in self.parameters})
+
+    def _points(self, shift: Array, case: Values) -> tuple[Array, Array, Array]:
+        """Quadrature over d = log(r / s), split at 0, and over log s given d."""
+        spread, belief_sd = self.spread(case), case["belief_sd"]
+        nodes, weights = legendre(self.nodes)
+        reach = min(7.0, self.nodes**0.5 + 0.7) + spread  # in sds; costs grow with the response
+        side = np.array([[-1.0], [1.0]])
+        near = jnp.maximum(side * shift - reach * spread, 0)
+        length = jnp.maximum(side * shift + reach * spread - near, spread)
+        # Nodes crowd towards the kink, but only while it lies in the bulk of the distribution.
+        crowding = 0.9 * jnp.exp(-((shift / spread) ** 2) / 18)
+        d = side * (near + length * nodes * (1 - crowding + crowding * nodes))
+        z = (d - shift) / spread
+        weight = length * weights * (1 - crowding + 2 * crowding * nodes) * jnp.exp(-(z**2) / 2)
+        inner, inner_weights = np.polynomial.hermite_e.hermegauss(max(3, self.nodes // 3))
+        centre = jnp.exp(case["x"] - belief_sd**2 / spread * z.ravel())
+        stimulus = jnp.exp(belief_sd * case["sigma_r"] / spread * inner)[:, None] * centre
+        weight = (inner_weights / inner_weights.sum())[:, None] * (weight / weight.sum()).ravel()
+        return jnp.exp(d.ravel()), stimulus, weight

@@ -1,0 +1,64 @@
+"""One network for all convex power costs. It corrects the solution without noise."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from bayesactor.solvers.closed_form import Formula
+from bayesactor.solvers.network import Network, forward
+from bayesactor.solvers.problem import FLOOR, Problem, Values
+
+
+@dataclass(frozen=True)
+class PowerNetworkSolver(Formula):
+    network: Network
+
+    def solve(self, problem: Problem, case: Values) -> Array:
+        noiseless, features = encode(case)
+        correction = case["spread"] * forward(self.network.layers, features)[0]
+        return jnp.where(noiseless > FLOOR, jnp.maximum(noiseless + correction, FLOOR), FLOOR)
+
+
+def encode(case: Values) -> tuple[Array, Array]:
+    """The best shift without noise, and the network's inputs, each of about unit size."""
+    effort, spread, overshoot = (
+        case[name].astype(jnp.float32) for name in ("effort", "spread", "overshoot")
+    )
+    bend, growth = ((case[name] - 1).astype(jnp.float32) for name in ("alpha", "gamma"))
+    logit = _noiseless_logit(effort, bend + 1e-9, growth + 1e-12)
+    shift = -jax.nn.softplus(-logit)
+    log_price = -(bend + 1e-9) * (logit - shift)
+    shortfall = -shift / spread
+    features = (
+        4 * shortfall / (shortfall + 3) - 1,
+        jnp.log(shortfall.clip(0, 1e3) + 0.01) / 3,
+        2 * jnp.exp(shift) - 1,
+        3 * jnp.exp(log_price) - 1.5,
+        jnp.log(1e-5 - log_price.clip(-30)) / 3 + 0.5,
+        jnp.log(spread + 0.005) + 1.4,
+        3 * spread - 1,
+        bend - 1,
+        jnp.log(bend + 0.01) / 2 + 0.5,
+        jnp.log(growth + 0.01) / 2 + 0.5,
+        jnp.log(overshoot) / 1.5,
+    )
+    return shift, jnp.stack(jnp.broadcast_arrays(*features))
+
+
+def _noiseless_logit(effort: Array, bend: Array, growth: Array) -> Array:
+    """logit(ratio), where (1 - ratio)^bend = exp(effort)·ratio^growth."""
+    # Start from the solution with only the dominant side of the equation, or that for effort 0.
+    excess = abs(effort) / jnp.where(effort < 0, bend, growth) + 1e-30
+    one_sided = excess + jnp.log(-jnp.expm1(-excess))
+    balanced = 0.75 * jnp.log(growth / bend)
+    logit = jnp.where(effort < 0, one_sided.clip(balanced), (-one_sided).clip(None, balanced))
+    for _ in range(3):
+        logit = lax.stop_gradient(logit)
+        small = jnp.exp(-abs(logit))
+        tail = jnp.log1p(small)
+        miss = growth * (tail - logit.clip(None, 0)) - bend * (tail + logit.clip(0)) - effort
+        slope = jnp.where(logit > 0, bend + growth * small, growth + bend * small) / (1 + small)
+        logit += miss / lax.stop_gradient(slope)
+    return logit.clip(FLOOR - 1)

@@ -1,0 +1,90 @@
+"""The 24 costs with a power error, reduced to one integral (docs/numerics.md, "Power errors")."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bayesactor.solvers.problem import Values, legendre
+
+# The log effort weight that stands for no effort: exp() of it is 0 to any precision in use.
+NO_EFFORT = -60.0
+
+
+@dataclass(frozen=True)
+class PowerProblem:
+    """Needs `alpha`, `asymmetry`, `beta` and `gamma`; simpler costs hold some of them constant."""
+
+    convex: bool
+    nodes: int = 32  # on each side of the kink
+
+    def reduce(
+        self, x: Array, belief_sd: Array, values: Values, tilt: float = 0.0
+    ) -> tuple[Values, Array]:
+        """With a tilt, the belief is not given: `x` stands for x + tilt·(log a - x)."""
+        alpha, gamma, beta = values["alpha"], values["gamma"], values["beta"]
+        asymmetry, sigma_r = values["asymmetry"], values["sigma_r"]
+        variance = belief_sd**2 + sigma_r**2
+        offset = alpha * belief_sd**2
+        price = jnp.where(beta < 1, 1 - beta, 1) * gamma / (2 * (1 - asymmetry) * beta * alpha)
+        effort = (
+            jnp.log(price)
+            + (gamma - alpha) * (x - tilt * offset)
+            + gamma * offset
+            + ((gamma * sigma_r) ** 2 - alpha * offset - variance) / 2
+        )
+        case = {
+            "effort": jnp.where(beta < 1, effort, NO_EFFORT),
+            "spread": jnp.sqrt(variance),
+            "alpha": alpha,
+            "gamma": gamma + tilt * (alpha - gamma),
+            "overshoot": asymmetry / (1 - asymmetry),
+        }
+        return case, offset
+
+    def value(self, shift: Array, case: Values) -> Array:
+        spread, alpha, gamma = case["spread"], case["alpha"], case["gamma"]
+        under, over = _moments(shift, spread, alpha, self.nodes)
+        idle = sum(_moments(shift, spread, 0 * alpha, self.nodes))
+        error = (under + case["overshoot"] * over - idle) * jnp.exp(-(spread**2) / 2) / alpha
+        return error + jnp.exp(case["effort"] + gamma * shift) / gamma
+
+    def marginal(self, shift: Array, case: Values) -> Array:
+        spread = case["spread"]
+        under, over = _moments(shift + spread**2, spread, case["alpha"] - 1, self.nodes)
+        effort = jnp.exp(case["effort"] + (case["gamma"] - 1) * shift)
+        return case["overshoot"] * over - under + effort
+
+    def spread(self, case: Values) -> Array:
+        return case["spread"]
+
+
+def _moments(mean: Array, sd: Array, power: Array, count: int) -> tuple[Array, Array]:
+    """E|exp(d) - 1|^power over d < 0 and over d > 0, for d ~ Normal(mean, sd) and power > -1."""
+    nodes, weights = legendre(count)
+    reach = min(7.0, 1.1 * count**0.5 + 0.5)  # as many sds as the nodes can resolve
+    side = np.array([[-1.0], [1.0]])
+    tilted = side * mean + (side > 0) * jnp.maximum(power, 0) * sd**2
+    near = jnp.maximum(side * mean - reach * sd, 0)
+    length = jnp.maximum(tilted + reach * sd - near, sd)
+    distance = near + length * nodes
+    # A panel that starts at the kink takes weights that are exact for nodes^power × polynomial.
+    order = np.arange(1, count)
+    ratios = jnp.append(1 / (power + 1), (power + 1 - order) / (power + 1 + order))
+    at_kink = jnp.cumprod(ratios) @ _legendre_projection(count) * nodes**-power
+    d = side * distance
+    log_size = jnp.maximum(d, 0) + jnp.log(-jnp.expm1(-distance))
+    terms = jnp.exp(power * log_size - ((d - mean) / sd) ** 2 / 2)
+    sums = (jnp.where(near > 0, weights, at_kink) * terms * length).sum(axis=1)
+    under, over = sums / (sd * np.sqrt(2 * np.pi))
+    return under, over
+
+
+@cache
+def _legendre_projection(count: int) -> np.ndarray:
+    """Turns a weight function's Legendre moments into quadrature weights."""
+    nodes, weights = legendre(count)
+    polynomials = np.polynomial.legendre.legvander(2 * nodes - 1, count - 1).T
+    return (2 * np.arange(count)[:, None] + 1) * polynomials * weights

@@ -1,0 +1,1 @@
+"""Training networks to stand in for the exact solver."""
