@@ -10,8 +10,7 @@ import pickle
 import platform
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from functools import cache, partial
 from importlib.metadata import version
@@ -24,19 +23,19 @@ from jax.experimental import serialize_executable
 
 from bayesactor.errors import InputError
 from bayesactor.files import cache_folder, replacing
+from bayesactor.jobs.threads import in_parallel
 
 T = TypeVar("T")
 _KEPT_PROGRAMS = 300  # about a megabyte each
-# The arrays here are small: a core per chain beats XLA's own threads and its library calls.
+# The arrays here are small: a core per chain beats XLA's own threads.
 _CPU_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,
     "xla_cpu_enable_fast_min_max": False,
     "xla_cpu_multi_thread_eigen": False,
-    "xla_cpu_experimental_ynn_fusion_type": "",
 }
 
-_programs: dict[str, Any] = {}
-_locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+_programs: dict[Hashable, Any] = {}
+_locks: defaultdict[Hashable, threading.Lock] = defaultdict(threading.Lock)
 
 
 def run(function: Callable[..., T], static: Hashable, *arguments: Any) -> T:
@@ -50,31 +49,32 @@ def run(function: Callable[..., T], static: Hashable, *arguments: Any) -> T:
 
 def program(function: Callable[..., Any], static: Hashable, *arguments: Any) -> Any:
     leaves, structure = jax.tree.flatten(arguments)
-    shapes = [(np.shape(leaf), np.result_type(leaf).str) for leaf in leaves]
-    key = f"{function.__module__}.{function.__qualname__}{static!r}{structure}{shapes}"
+    shapes = tuple((np.shape(leaf), np.result_type(leaf).char) for leaf in leaves)
+    key = (f"{function.__module__}.{function.__qualname__}{static!r}", structure, shapes)
     with _locks[key]:
         if key not in _programs:
-            digest = hashlib.sha256((_environment() + key).encode()).hexdigest()
+            digest = hashlib.sha256((_environment() + repr(key)).encode()).hexdigest()
             path = cache_folder() / "programs" / digest[:32]
             with jax.enable_x64():
                 _programs[key] = _load(path) or _compile(partial(function, static), arguments, path)
         return _programs[key]
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def run_in_batches(
+    function: Callable[..., T],
+    static: Hashable,
+    count: int,
+    size: int,
+    arguments: Callable[[np.ndarray], tuple[Any, ...]],
+) -> T:
+    """One program of a fixed `size` over `count` items, which run along each result's last axis."""
 
+    def batch(start: int) -> T:
+        index = np.arange(start, start + size).clip(max=count - 1)
+        return run(function, static, *arguments(index))
 
-def in_parallel(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
-    """Map over all cores. Compiled programs release Python's lock while they run."""
-    items = list(items)
-    if len(items) == 1:
-        return [function(items[0])]
-    pool = ThreadPoolExecutor(cores())
-    try:
-        return list(pool.map(function, items))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    results = in_parallel(batch, range(0, count, size))
+    return jax.tree.map(lambda *parts: np.concatenate(parts, axis=-1)[..., :count], *results)
 
 
 def bucket(count: int) -> int:

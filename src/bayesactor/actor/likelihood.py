@@ -3,6 +3,7 @@
 Trials have the shape (cells, trials); values have one entry per cell.
 """
 
+from math import log, pi
 from typing import NamedTuple
 
 import jax
@@ -14,11 +15,12 @@ from scipy.special import erfcx
 
 from bayesactor.actor.policy import FAR, Policy
 from bayesactor.parts.perception import perceive
-from bayesactor.solvers.problem import Values, legendre
+from bayesactor.solvers.problem import Values
 
 LAPSE_SD = 1.5  # of log(response / stimulus) in a lapse
-_LOG_ROOT_2PI = 0.5 * np.log(2 * np.pi)
+_LOG_ROOT_2PI = 0.5 * log(2 * pi)
 _UNBOUNDED = 1e6  # sds
+_FARTHEST = 1e3  # sds at which single precision still tells an interval's ends apart
 _IMPOSSIBLE = 1e12  # squared sds; finite, to keep gradients finite
 
 
@@ -36,39 +38,53 @@ def log_likelihood(
     values: Values,
     trials: Observed,
     *,
-    interval_nodes: int,
+    pieces: int,
     zeros: bool,
     dtype: DTypeLike,
 ) -> Array:
-    """The mean density of log r over each response's interval; the probability of a zero."""
-    per_cell = {name: value[:, None] for name, value in values.items()}
-    perception, lapse = perceive(per_cell), per_cell["lapse"]
-    centre = perception.log_median(trials.stimulus, jnp.log(per_cell["mu_0"]))
+    """The mean density of log r over each response's interval; the probability of a zero.
 
-    nodes, weights = legendre(interval_nodes)
-    y = trials.low[:, None] + (trials.high - trials.low)[:, None] * nodes[:, None]
-    flat = (len(y), -1)
-    centres = jnp.broadcast_to(centre[:, None], y.shape).reshape(flat)
-    acting = _log_density(
-        policy, perception.scatter, per_cell["sigma_r"], centres, y.reshape(flat), dtype
-    ).reshape(y.shape)
-    slip = (-(((y - trials.stimulus[:, None]) / LAPSE_SD) ** 2) / 2).astype(dtype)
-    log_kept = jnp.log1p(-lapse)
-    log_slips = jnp.where(lapse > 0, jnp.log(jnp.where(lapse > 0, lapse, 1)), -_IMPOSSIBLE)
-    log_slips -= np.log(LAPSE_SD) + _LOG_ROOT_2PI
-    mixed = jnp.logaddexp(
-        acting + log_kept.astype(dtype)[:, None], slip + log_slips.astype(dtype)[:, None]
-    )
-    if interval_nodes > 1:
-        mixed = jax.nn.logsumexp(mixed + np.log(weights, dtype=dtype)[:, None], 1, keepdims=True)
+    An interval is integrated in so many `pieces`; 0 is for exact responses.
+    """
+    per_cell = {name: value[:, None] for name, value in values.items()}
+    perception = perceive(per_cell)
+    centre = perception.log_median(trials.stimulus, jnp.log(per_cell["mu_0"]))
+    middles, half = split_intervals(trials, pieces)
+    centres = jnp.tile(centre, (1, max(pieces, 1)))
+    noises = (perception.scatter, per_cell["sigma_r"])
+    acting = _log_density(policy, *noises, centres, middles, half, dtype)
+    mixed = with_lapses(acting, per_cell["lapse"], trials, pieces)
     if not zeros:
-        return mixed[:, 0]
-    idle = _log_idle(policy, centre, perception.scatter) + log_kept
-    return jnp.where(trials.gave_up, idle, mixed[:, 0])
+        return mixed
+    idle = log_idle(policy, centre, perception.scatter) + jnp.log1p(-per_cell["lapse"])
+    return jnp.where(trials.gave_up, idle, mixed)
+
+
+def split_intervals(trials: Observed, pieces: int) -> tuple[Array, Array | None]:
+    """The middles and half widths of the pieces, one after the other along the last axis."""
+    if not pieces:
+        return trials.low, None
+    half = (trials.high - trials.low) / (2 * pieces)
+    middles = [trials.low + (2 * piece + 1) * half for piece in range(pieces)]
+    return jnp.concatenate(middles, axis=1), jnp.tile(half, (1, pieces))
+
+
+def with_lapses(acting: Array, lapse: Array, trials: Observed, pieces: int) -> Array:
+    """Average the log densities of an interval's pieces, and mix in the lapses."""
+    dtype = acting.dtype
+    if pieces > 1:
+        acting = jax.nn.logsumexp(acting.reshape(len(acting), pieces, -1), 1) - log(pieces)
+    z = (((trials.low + trials.high) / 2 - trials.stimulus) / LAPSE_SD).astype(dtype)
+    slip = -(z**2) / 2
+    if pieces:
+        slip += _log_widening(z, ((trials.high - trials.low) / (2 * LAPSE_SD)).astype(dtype))
+    log_slips = jnp.where(lapse > 0, jnp.log(jnp.where(lapse > 0, lapse, 1)), -_IMPOSSIBLE)
+    log_slips -= log(LAPSE_SD) + _LOG_ROOT_2PI
+    return jnp.logaddexp(acting + jnp.log1p(-lapse).astype(dtype), slip + log_slips.astype(dtype))
 
 
 def _log_density(
-    policy: Policy, scatter: Array, sigma_r: Array, centre: Array, y: Array, dtype: DTypeLike
+    policy: Policy, scatter: Array, sigma_r: Array, centre: Array, y: Array, half: Array | None, dtype: DTypeLike
 ) -> Array:
     """log ∫ Normal(x; centre, scatter)·Normal(y; g(x), sigma_r) dx, exactly on each segment.
 
@@ -91,21 +107,36 @@ def _log_density(
         start + length + _UNBOUNDED * (index == len(run) - 1),
     )
     point = ((centre - origin_x) / scatter, (y - origin_y) / sigma_r)
-    total = _log_crossings(*(array.astype(dtype) for array in (*segments, *point)))
+    half = None if half is None else (half / sigma_r).astype(dtype)
+    total = _log_crossings(half, *(array.astype(dtype) for array in (*segments, *point)))
     return total - (jnp.log(sigma_r) + _LOG_ROOT_2PI).astype(dtype)
 
 
 def _log_crossings(
-    cos: Array, sin: Array, offset: Array, start: Array, end: Array, x: Array, y: Array
+    half: Array | None, cos: Array, sin: Array, offset: Array, start: Array, end: Array, x: Array, y: Array
 ) -> Array:
     along, across = x * cos + y * sin, offset - x * sin + y * cos
     start, end = start - along, end - along
     nearest = lax.stop_gradient((across**2 + jnp.clip(0, start, end) ** 2).min(axis=0))
     crossings = abs(cos) * _normal_mass(start, end, nearest - across**2)
-    return jnp.log(crossings.sum(axis=0).clip(1e-30)) - nearest / 2
+    total = crossings.sum(axis=0).clip(1e-12)
+    density = jnp.log(total) - nearest / 2
+    if half is None:
+        return density
+    # Within an interval the policy is taken to be the mean of the segments that matter.
+    distance, steepness = ((crossings * part).sum(axis=0) / total for part in (across, cos))
+    return density + _log_widening(distance.clip(-_FARTHEST, _FARTHEST), half * abs(steepness))
 
 
-def _log_idle(policy: Policy, centre: Array, scatter: Array) -> Array:
+def _log_widening(z: Array, half: Array) -> Array:
+    """The log of a normal density's mean over z ± half, less that of its value at z."""
+    half = half.clip(2e-3)  # a narrower interval differs from a point only by rounding errors
+    gap = lax.stop_gradient((abs(z) - half).clip(0))
+    mass = _normal_mass(z - half, z + half, gap**2).clip(1e-30)
+    return jnp.log(mass / (2 * half)) + (z - gap) * (z + gap) / 2 + _LOG_ROOT_2PI
+
+
+def log_idle(policy: Policy, centre: Array, scatter: Array) -> Array:
     """log P(the actor gives up)."""
     start, end = ((edge[..., None] - centre) / scatter for edge in policy[-2:])
     real = (policy.idle_to > policy.idle_from)[..., None]

@@ -4,22 +4,26 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
+from math import prod
 from typing import Literal
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from bayesactor.actor.likelihood import Observed, log_likelihood
+from bayesactor.actor.points import Anchor
 from bayesactor.actor.policy import Policy, Span, adaptive_policy, rising_policy, straight_policy
 from bayesactor.parameters.costs import Cost
 from bayesactor.parts.costs import inverted_gaussian
+from bayesactor.parts.perception import perceive
 from bayesactor.solvers.closed_form import CLOSED_FORMS, ClosedFormSolver
 from bayesactor.solvers.exact import ExactSolver
 from bayesactor.solvers.general_problem import GeneralProblem
 from bayesactor.solvers.network import Network
 from bayesactor.solvers.power_network import PowerNetworkSolver
 from bayesactor.solvers.power_problem import PowerProblem
-from bayesactor.solvers.problem import Problem, Solver, Values
+from bayesactor.solvers.problem import Problem, Solver, Values, log_ratio
 
 Ranges = Mapping[str, tuple[float, float]]  # of each parameter; both ends equal if it is fixed
 Table = Literal["straight", "rising", "adaptive"]
@@ -52,7 +56,7 @@ class Model:
     solver: Solver
     table: Table
     precision: Precision
-    interval_nodes: int = 1
+    pieces: int = 0  # in which a rounded response is integrated
     zeros: bool = False
 
     def policy(self, values: Values, span: Span) -> Policy:
@@ -72,10 +76,60 @@ class Model:
             table,
             values,
             trials,
-            interval_nodes=self.interval_nodes,
+            pieces=self.pieces,
             zeros=self.zeros,
             dtype=jnp.dtype(self.precision.dtype),
         )
+
+    def log_ratio(self, values: Values, x: Array) -> Array:
+        """log a - x for beliefs with the log median x; GIVE_UP for giving up."""
+        case, offset = self.problem.reduce(x, perceive(values).belief_sd, values)
+        return log_ratio(self.solver.solve(self.problem, case), offset)
+
+    def covers(self, values: Values, x: Array) -> Array:
+        """Whether the solver is valid for these beliefs."""
+        case, _ = self.problem.reduce(x, perceive(values).belief_sd, values)
+        network = getattr(self.solver, "network", None)
+        return jnp.ones_like(x, bool) & (network.covers(case) if network else True)
+
+    def landmarks(self, values: Values, anchor: Anchor) -> Array:
+        """Smooth stand-ins for what a cell's trials pin down: slope, log noise and level."""
+        perception = perceive(values)
+        x = perception.log_median(anchor.stimulus, jnp.log(values["mu_0"]))
+        side = np.array([[-1.0], [1.0]])
+        reach = anchor.stimulus_sd * perception.weight + anchor.response_sd
+        if isinstance(self.problem, PowerProblem) and self.problem.convex:
+            along = (x + anchor.response + side * reach) / 2  # regular even near giving up
+            case, offset = self.problem.reduce(along, perception.belief_sd, values, 0.5)
+            ratio = self.solver.solve(self.problem, case) + offset
+        else:
+            action = jnp.exp(self.log_ratio(values, x + side * reach / 2))
+            ratio = jnp.log(action + 0.1)
+        gain = jnp.exp(jnp.tanh((ratio[1] - ratio[0]) / reach / 2) * 2)
+        variance = (gain * perception.scatter) ** 2 + values["sigma_r"] ** 2
+        level = x + ratio.mean(axis=0)
+        return jnp.stack([gain * perception.weight, jnp.log(variance) / 2, level])
+
+    def behaviour(self, values: Values, anchor: Anchor) -> Array:
+        """The slope, bias and variability of the responses (docs/results.md)."""
+        perception = perceive(values)
+        x = perception.log_median(anchor.stimulus, jnp.log(values["mu_0"]))
+        reach, scatter = perception.weight * anchor.stimulus_sd, perception.scatter
+        at = jnp.stack([x, x - reach, x + reach, x - scatter, x + scatter])
+        middle, shorter, longer, under, over = at + self.log_ratio(values, at)
+        slope = (longer - shorter) / (2 * anchor.stimulus_sd)
+        variability = jnp.hypot((over - under) / 2, values["sigma_r"])
+        return jnp.stack([slope, jnp.expm1(middle - anchor.stimulus), variability])
+
+    @property
+    def searches(self) -> bool:
+        """Whether each action takes a numerical search, which is slow."""
+        return isinstance(self.solver, ExactSolver)
+
+    @property
+    def table_nodes(self) -> int:
+        sizes = {"rising": self.precision.rising_nodes, "adaptive": prod(self.precision.adaptive)}
+        return sizes.get(self.table, 2)
 
     @property
     def solver_name(self) -> str:

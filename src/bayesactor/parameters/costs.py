@@ -41,8 +41,13 @@ class Cost:
         return {p.name: p for p in (*shared, *self.own_parameters, PARAMETERS["lapse"])}
 
     @property
+    def varying(self) -> tuple[str, ...]:
+        """What differs between conditions unless the user says otherwise."""
+        return ("sigma", "mu_0", "sigma_r")
+
+    @property
     def built_in(self) -> bool:
-        return self is COSTS.get(self.name)
+        return self == COSTS.get(self.name)
 
     @property
     def is_power(self) -> bool:

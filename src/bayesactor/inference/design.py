@@ -1,0 +1,246 @@
+"""The design: from trials to cells, and from coefficients to each cell's parameters.
+
+A cell is a subject's trials that share all parameter values. Each subject has coefficients `b`;
+the population has standard normal `effects` and log `spreads` (docs/numerics.md, "The design").
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesactor.inference.formulas import Factor, Formula, centred_basis
+from bayesactor.limits import MAX_CELLS, refuse_above
+from bayesactor.parameters.priors import Links, Prior
+from bayesactor.trials.table import Trials
+
+# (median as a share of the prior's sd, sd of the log) of the two kinds of spread
+_BETWEEN, _WITHIN = (0.4, 0.5), (0.25, 0.8)
+
+
+class CellMap(NamedTuple):
+    """t = offset + own·b[subject] + shared·effects, with each column added to its parameter."""
+
+    subject: Any
+    offset: Any  # (cells, parameters)
+    own: Any  # (cells, coefficients)
+    own_parameter: Any  # (coefficients, parameters), one 1 in each row
+    shared: Any  # (cells, effects): what the subject's coefficients cannot express
+    shared_parameter: Any
+
+    def t(self, b: Any, effects: Any) -> Any:
+        own = (self.own * b[..., self.subject, :]) @ self.own_parameter
+        return self.offset + own + (self.shared * effects[..., None, :]) @ self.shared_parameter
+
+
+class Hierarchy(NamedTuple):
+    """b ~ Normal(mean_map·effects, own_variance + spread_map·spread²), for each subject."""
+
+    mean_map: Any  # (subjects, coefficients, effects)
+    own_variance: Any
+    spread_map: Any  # (subjects, coefficients, spreads)
+    spread_median: Any
+    spread_log_sd: Any
+
+    def spreads(self, log_spreads: Any, xp: Any = np) -> Any:
+        return self.spread_median * xp.exp(self.spread_log_sd * log_spreads)
+
+    def moments(self, effects: Any, log_spreads: Any, xp: Any = np) -> tuple[Any, Any]:
+        mean = xp.einsum("jdk,...k->...jd", self.mean_map, effects)
+        squares = self.spreads(log_spreads, xp) ** 2
+        return mean, self.own_variance + xp.einsum("jds,...s->...jd", self.spread_map, squares)
+
+
+class Draws(NamedTuple):
+    """The coefficients, with any leading axes such as chain and draw."""
+
+    b: np.ndarray
+    effects: np.ndarray
+    log_spreads: np.ndarray
+
+    def flat(self) -> "Draws":
+        count = self.b.shape[0] * self.b.shape[1]
+        return Draws(*(array.reshape(count, *array.shape[2:]) for array in self))
+
+    def take(self, index: Any) -> "Draws":
+        return Draws(*(array[index] for array in self))
+
+    def thinned(self, count: int) -> "Draws":
+        """At most `count` evenly spaced draws of all chains."""
+        flat = self.flat()
+        return flat.take(np.linspace(0, len(flat.b) - 1, min(count, len(flat.b))).astype(int))
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """One free parameter's part of the design."""
+
+    prior: Prior
+    formula: Formula
+    pooled: bool
+    within: tuple[Factor, ...]  # factors of which some subject sees several levels
+    level_means: Mapping[Factor, np.ndarray]  # prior means of the effects, where not 0
+    kept: np.ndarray  # the formula's columns that a subject on its own can estimate
+
+    def offset(self, table: pd.DataFrame) -> np.ndarray:
+        shifts = (means[factor.codes(table)] for factor, means in self.level_means.items())
+        return sum(shifts, np.full(len(table), self.prior.mean, float))
+
+    def population_columns(self, table: pd.DataFrame) -> np.ndarray:
+        return self.prior.sd * self.formula.matrix(table)
+
+    def subject_columns(self, table: pd.DataFrame) -> np.ndarray:
+        if not self.pooled:
+            return self.formula.matrix(table)[:, self.kept]
+        code, count = np.zeros(len(table), int), 1
+        for factor in self.within:
+            code, count = code * len(factor.levels) + factor.codes(table), count * len(factor.levels)
+        return np.hstack([np.ones((count, 1)), centred_basis(count)])[code]
+
+
+class Spread(NamedTuple):
+    parameter: str
+    within: bool
+    group: int | None = None
+
+
+class Design:
+    def __init__(
+        self,
+        trials: Trials,
+        priors: Mapping[str, Prior],
+        formulas: Mapping[str, Formula],
+        pooled: bool,
+        groups: Factor | None = None,
+    ) -> None:
+        self.names, self.links = tuple(priors), Links.of(list(priors.values()))
+        self.subjects, self.pooled, self.groups = trials.subjects, pooled, groups
+        self.variables = list(dict.fromkeys(v for f in formulas.values() for v in f.variables))
+        self.cells, self.cell_of_trial = self._find_cells(trials.used)
+        self.blocks = {
+            name: _block(name, prior, formulas.get(name, Formula()), pooled, trials)
+            for name, prior in priors.items()
+            if not prior.fixed
+        }
+
+    @property
+    def factors(self) -> list[Factor]:
+        return [variable for variable in self.variables if isinstance(variable, Factor)]
+
+    @cached_property
+    def free(self) -> np.ndarray:
+        return np.array([self.names.index(name) for name in self.blocks])
+
+    @cached_property
+    def cell_map(self) -> CellMap:
+        return self.map_of(self.cells)
+
+    def map_of(self, table: pd.DataFrame) -> CellMap:
+        """For any rows with a subject and the formulas' columns."""
+        subject = self.subject_codes(table)
+        own, population = self._columns(table)
+        shared = population - np.einsum("cd,cdk->ck", own, self._mean_map[subject])
+        offset = np.zeros((len(table), len(self.names)))
+        offset[:, self.free] = np.transpose([b.offset(table) for b in self.blocks.values()])
+        return CellMap(subject, offset, own, self._owners[0], shared, self._owners[1])
+
+    def subject_codes(self, table: pd.DataFrame) -> np.ndarray:
+        return table["subject"].map({s: j for j, s in enumerate(self.subjects)}).to_numpy(int)
+
+    def values(self, t: np.ndarray) -> dict[str, np.ndarray]:
+        return dict(zip(self.names, np.moveaxis(self.links.values(t, np), -1, 0), strict=True))
+
+    def own_columns(self, name: str) -> np.ndarray:
+        return np.flatnonzero(self._owners[0][:, self.names.index(name)])
+
+    def population_t(self, name: str, table: pd.DataFrame, effects: np.ndarray) -> np.ndarray:
+        """The median subject's t in each row of the table."""
+        block, columns = self.blocks[name], self._owners[1][:, self.names.index(name)] > 0
+        return block.offset(table) + effects[..., columns] @ block.population_columns(table).T
+
+    @cached_property
+    def spreads(self) -> list[Spread]:
+        groups = range(len(self.groups.levels)) if self.groups else [None]
+        blocks = self.blocks if self.pooled else {}
+        between = [Spread(name, False, group) for name in blocks for group in groups]
+        return between + [Spread(name, True) for name, block in blocks.items() if block.within]
+
+    @cached_property
+    def hierarchy(self) -> Hierarchy:
+        count, size = self._mean_map.shape[:2]
+        spread_map = np.zeros((count, size, len(self.spreads)))
+        first_cells = self.cells.drop_duplicates("subject")
+        for index, (name, within, group) in enumerate(self.spreads):
+            mean, *differences = self.own_columns(name)
+            if within:
+                spread_map[:, mean, index] = 1 / (len(differences) + 1)
+                spread_map[:, differences, index] = 1
+            else:
+                spread_map[:, mean, index] = self.groups.codes(first_cells) == group if self.groups else 1
+        sd = {name: block.prior.sd for name, block in self.blocks.items()}
+        alone = self._owners[0][:, self.free] @ np.square(list(sd.values())) * (not self.pooled)
+        kinds = np.array([_WITHIN if s.within else _BETWEEN for s in self.spreads]).reshape(-1, 2)
+        medians = kinds[:, 0] * [sd[spread.parameter] for spread in self.spreads]
+        return Hierarchy(self._mean_map, np.tile(alone, (count, 1)), spread_map, medians, kinds[:, 1])
+
+    def prior_draws(self, count: int, rng: np.random.Generator) -> Draws:
+        effects = rng.normal(size=(count, self._mean_map.shape[2]))
+        log_spreads = rng.normal(size=(count, len(self.spreads)))
+        mean, variance = self.hierarchy.moments(effects, log_spreads)
+        return Draws(rng.normal(mean, np.sqrt(variance)), effects, log_spreads)
+
+    def _find_cells(self, used: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
+        """One row for each cell, in an order that does not depend on that of the trials."""
+        keys = [v.codes(used) if isinstance(v, Factor) else v.numbers(used) for v in self.variables]
+        stacked = pd.DataFrame(dict(enumerate([self.subject_codes(used), *keys])))
+        cell = stacked.groupby(list(stacked.columns)).ngroup().to_numpy()
+        first = np.unique(cell, return_index=True)[1]
+        cure = "Round a covariate that changes from trial to trial."
+        refuse_above(len(first), MAX_CELLS, "combinations of subject and condition", cure)
+        return used.iloc[first].reset_index(drop=True), cell
+
+    def _columns(self, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        own = np.hstack([block.subject_columns(table) for block in self.blocks.values()])
+        shared = np.hstack([block.population_columns(table) for block in self.blocks.values()])
+        return own, shared if self.pooled else shared[:, :0]
+
+    @cached_property
+    def _owners(self) -> tuple[np.ndarray, np.ndarray]:
+        row, blocks = self.cells[:1], self.blocks.values()
+        own = [block.subject_columns(row).shape[1] for block in blocks]
+        shared = [block.population_columns(row).shape[1] * self.pooled for block in blocks]
+        one_hot = np.eye(len(self.names))[self.free]
+        return np.repeat(one_hot, own, axis=0), np.repeat(one_hot, shared, axis=0)
+
+    @cached_property
+    def _mean_map(self) -> np.ndarray:
+        own, population = self._columns(self.cells)
+        subject = self.subject_codes(self.cells)
+        mean_map = np.zeros((len(self.subjects), own.shape[1], population.shape[1]))
+        for index in self.free if self.pooled else ():
+            mine, theirs = (np.flatnonzero(owner[:, index]) for owner in self._owners)
+            for j, rows in enumerate(np.split(np.arange(len(own)), np.flatnonzero(np.diff(subject)) + 1)):
+                columns, target = own[np.ix_(rows, mine)], population[np.ix_(rows, theirs)]
+                # The population's intercept goes to the subject's, even where levels are lacking.
+                level = np.eye(len(mine), 1) * target.mean(axis=0)
+                rest = np.linalg.pinv(columns) @ (target - columns @ level)
+                mean_map[j][np.ix_(mine, theirs)] = level + rest
+        return mean_map
+
+
+def _block(name: str, prior: Prior, formula: Formula, pooled: bool, trials: Trials) -> Block:
+    used = trials.used
+    by_subject = used.groupby("subject")
+    changes = {v for v in formula.variables if by_subject[v.column].nunique().max() > 1}
+    widths = [block.shape[1] for block in formula.blocks(used[:1])]
+    kept = np.repeat([True, *(changes.issuperset(term) for term in formula.terms)], widths)
+    level_means = {}
+    if name == "mu_0" and prior.table is None:
+        for factor in formula.factors:
+            means = np.log(used["stimulus"]).groupby(factor.codes(used)).mean().to_numpy()
+            level_means[factor] = means - means.mean()
+    within = tuple(factor for factor in formula.factors if factor in changes)
+    return Block(prior, formula, pooled, within, level_means, kept)

@@ -1,0 +1,150 @@
+"""Coordinates in which the posterior is nearly a standard normal (docs/numerics.md).
+
+z → u is linear: a draw from the population, contracted where the subject's data are informative.
+u → b bends the result onto the curved ridge that the data leave, and preserves volume.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from bayesactor.actor.batches import elementwise
+from bayesactor.actor.model import Model
+from bayesactor.actor.points import Anchor
+from bayesactor.inference.design import CellMap
+from bayesactor.inference.samplers.pilot import Pilot, Quadratic, posterior_precision
+from bayesactor.inference.target import Target, Valuation
+
+_STEP = 0.02  # in t, for the landmarks' central differences
+
+
+def times(matrices: Any, vectors: Any) -> Any:
+    return (matrices * vectors[..., None, :]).sum(axis=-1)
+
+
+class Chart(NamedTuple):
+    """One mode of each subject, in the basis that diagonalises its likelihood and its prior."""
+
+    centre: Any
+    basis: Any
+    dual: Any  # the basis's inverse
+    gradient: Any
+    curvature: Any
+
+    @classmethod
+    def of(cls, mode: Quadratic, variance: np.ndarray) -> "Chart":
+        sd = np.sqrt(variance)[..., None]
+        curvature, rotation = np.linalg.eigh(sd * mode.curvature * sd.swapaxes(-1, -2))
+        basis, dual = sd * rotation, (rotation / sd).swapaxes(-1, -2)
+        return cls(mode.b, basis, dual, times(basis.swapaxes(-1, -2), mode.gradient), curvature.clip(0))
+
+    def given(self, mean: Array, variance: Array) -> "Conditional":
+        prior_variance = times(self.dual**2, variance)
+        shrink = 1 / (1 + self.curvature * prior_variance)
+        prior_mean = times(self.dual, mean - self.centre)
+        pull = shrink * (self.gradient - self.curvature * prior_mean)
+        alone = prior_variance * pull
+        coupled = times(self.dual, variance * (self.dual * pull[..., None]).sum(axis=-2))
+        middle = prior_mean + alone + shrink * (coupled - alone)
+        return Conditional(self, middle, jnp.sqrt(shrink), jnp.sqrt(variance))
+
+
+class Conditional(NamedTuple):
+    """The linear map from z to u for given population parameters."""
+
+    chart: Chart
+    middle: Array
+    contraction: Array
+    sd: Array
+
+    def u(self, z: Array) -> Array:
+        along = self.middle + self.contraction * times(self.chart.dual, self.sd * z)
+        return self.chart.centre + times(self.chart.basis, along)
+
+    def z(self, u: Array) -> Array:
+        along = times(self.chart.dual, u - self.chart.centre)
+        return times(self.chart.basis, (along - self.middle) / self.contraction) / self.sd
+
+    @property
+    def log_volume(self) -> Array:
+        return jnp.log(self.contraction * self.sd).sum(axis=-1)
+
+
+class Shears(NamedTuple):
+    """One for each landmark, along the first axis. Each reads only what no later one changes."""
+
+    projection: Any  # (landmarks, subjects, coefficients, coefficients)
+    selector: Any  # which landmark
+    value: Any  # (landmarks, cells), at the centre
+    slope: Any  # (landmarks, cells, coefficients)
+    gain: Any
+
+
+class Bend(NamedTuple):
+    centre: Any
+    effects: Any
+    anchor: Anchor
+    shears: Shears | None
+    follow: Any  # how the population's effects follow the subjects' displacements
+
+    def b(self, model: Model, valuation: Valuation, cells: CellMap, u: Array) -> Array:
+        def shear(b: Array, step: Shears) -> tuple[Array, None]:
+            held = self.centre + times(step.projection, b - self.centre)
+            values = valuation.values(cells.t(held, self.effects), jnp)
+            actual = (step.selector[:, None] * model.landmarks(values, self.anchor)).sum(axis=0)
+            linear = (step.slope * times(step.projection, u - self.centre)[cells.subject]).sum(-1)
+            moves = step.gain * (actual - step.value - linear)[:, None]
+            return b - jax.ops.segment_sum(moves, cells.subject, len(b), indices_are_sorted=True), None
+
+        return u if self.shears is None else lax.scan(shear, u, self.shears)[0]
+
+    def effects_shift(self, displacement: Array) -> Array:
+        return (self.follow * displacement[..., None]).sum(axis=(0, 1))
+
+
+def find_bend(target: Target, pilot: Pilot) -> Bend:
+    hierarchy = target.hierarchy
+    _, variance = hierarchy.moments(pilot.effects, pilot.log_spreads)
+    weighted = hierarchy.mean_map / variance[..., None]
+    precision = np.einsum("jdk,jdl->kl", weighted, hierarchy.mean_map) + np.eye(weighted.shape[2])
+    shears = _find_shears(target, pilot, variance) if "mu_0" in target.design.names else None
+    follow = weighted @ np.linalg.inv(precision)
+    return Bend(pilot.main.b, pilot.effects, target.points.anchor, shears, follow)
+
+
+def _find_shears(target: Target, pilot: Pilot, variance: np.ndarray) -> Shears:
+    cells, design, anchor = target.cell_map, target.design, target.points.anchor
+    t = cells.t(pilot.main.b, pilot.effects)
+    size = t.shape[1]
+    nudges = _STEP * np.vstack([np.zeros(size), np.eye(size), -np.eye(size)])
+    values = target.valuation.values(t + nudges[:, None])
+    marks = elementwise(Model.landmarks, target.model, values, anchor).astype(float)
+    value, by_t = marks[:, 0], (marks[:, 1 : size + 1] - marks[:, size + 1 :]) / (2 * _STEP)
+    slope = by_t.swapaxes(1, 2) @ cells.own_parameter.T * cells.own
+    count, noise = target.points.cell_sums(target.points.count), np.exp(2 * value[1])
+    information = np.stack([count * anchor.stimulus_sd**2 / noise, 2.0 * count, count / noise])
+
+    unit = np.eye(variance.shape[1])
+    noises = [design.own_columns(name)[:1] for name in ("sigma", "sigma_0", "sigma_r")]
+    together = unit[:, np.concatenate(noises)].sum(axis=1, keepdims=True)
+    directions = [
+        unit[:, design.own_columns("sigma") if all(map(len, noises)) else []],
+        together[:, together.any(axis=0)],
+        unit[:, design.own_columns("mu_0")],
+    ]
+    precision, projections, gains = posterior_precision(pilot.main, variance), [], []
+    for index, along in enumerate(directions):
+        later = np.hstack(directions[index:])
+        freed = np.linalg.solve(later.T @ precision @ later, later.T @ precision)
+        projections.append(unit - later @ freed)
+        effect = slope[index] @ along
+        weighted = information[index][:, None] * effect
+        stiffness = target.subject_sums(weighted[..., None] * effect[:, None], axis=0)
+        stiffness += along.T @ (along / variance[..., None])
+        gains.append(times(np.linalg.inv(stiffness)[cells.subject], weighted) @ along.T)
+    import os
+    keep = [int(c) for c in os.environ.get("SHEARS", "012")]
+    return Shears(np.stack(projections)[keep], np.eye(3)[keep], value[keep], slope[keep], np.stack(gains)[keep]) if keep else None

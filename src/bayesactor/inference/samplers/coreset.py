@@ -1,0 +1,53 @@
+"""A few weighted trials that stand for all of a cell's (docs/numerics.md, "Coresets")."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.optimize import nnls
+
+from bayesactor.actor.likelihood import Observed
+from bayesactor.inference.design import Draws
+from bayesactor.inference.target import Target
+
+
+class Coreset(NamedTuple):
+    point: Any  # (cells, size)
+    weight: Any
+
+    def observed(self, target: Target) -> Observed:
+        return Observed(*(array[self.point] for array in target.points.observed))
+
+
+def build_coreset(target: Target, draws: Draws, size: int) -> Coreset:
+    """Weights with which the log-likelihood changes over these draws as the full one does."""
+    points, sizes = target.points, np.diff(target.points.starts)
+    size = min(size, 1 << int(sizes.max() - 1).bit_length())
+    point, weight = np.tile(points.starts[:-1, None], size), np.zeros((len(sizes), size))
+    densities = target.log_densities(target.cell_map.t(draws.b, draws.effects)) if sizes.max() > size else None
+    for cell, (first, end) in enumerate(zip(points.starts, points.starts[1:], strict=False)):
+        weights = points.count[first:end].astype(float)
+        if densities is not None and end - first > size:
+            weights = _reweigh(densities[:, first:end].astype(float), weights, size)
+        chosen = np.flatnonzero(weights)
+        point[cell, : len(chosen)], weight[cell, : len(chosen)] = first + chosen, weights[chosen]
+    return Coreset(point, weight)
+
+
+def coreset_errors(target: Target, coreset: Coreset, draws: Draws) -> np.ndarray:
+    """Each draw's error in each subject's log-likelihood."""
+    change = -target.points.count.astype(float)
+    np.add.at(change, coreset.point, coreset.weight)
+    densities = target.log_densities(target.cell_map.t(draws.b, draws.effects))
+    return target.subject_sums(target.points.cell_sums(densities * change))
+
+
+def _reweigh(densities: np.ndarray, counts: np.ndarray, size: int) -> np.ndarray:
+    """By Carathéodory's theorem, `size` non-negative weights can match as many moments."""
+    changes = densities - np.median(densities, axis=0)
+    norms = np.linalg.norm(changes, axis=1, keepdims=True)
+    changes /= np.maximum(norms, 2 * np.median(norms)) + 1e-12  # wild draws must not dominate
+    changes -= changes.mean(axis=0)
+    strengths, directions = np.linalg.eigh(changes @ changes.T)
+    moments = directions[:, 1 - size :].T @ changes / np.sqrt(strengths[1 - size :, None].clip(1e-14))
+    moments = np.vstack([moments, np.full(len(counts), len(counts) ** -0.5)])
+    return nnls(moments, moments @ counts, maxiter=100 * size)[0]

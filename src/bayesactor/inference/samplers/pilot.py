@@ -1,0 +1,217 @@
+"""A quick Gaussian approximation of the posterior, and each subject's rival mode.
+
+Samplers use it only to choose coordinates and proposals, so its errors cost time, not accuracy.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesactor.inference.design import Draws
+from bayesactor.inference.target import Target
+
+_STEP = 5e-3  # in t, for central differences of single-precision densities
+_LENGTHS = np.array([1.0, 0.4, 0.1])  # tried along each Newton step
+_LONGEST = 1.5  # step, in prior sds
+# Starts for the search, in prior sds: slips against noise, prior against effort, noise against noise
+_STARTS: tuple[dict[str, float], ...] = (
+    {"lapse": 2.5, "sigma": -1.5, "sigma_r": -1.5, "sigma_0": -1},
+    {"sigma_0": -1.5, "sigma_r": 0.5, "beta": -1},
+    {"sigma_r": -2, "sigma": 0.5, "sigma_0": 1.5, "beta": -1.5},
+    {"lapse": -1, "sigma_r": 1.5, "sigma": -0.5, "beta": 1},
+)
+_DISTINCT = 12.0  # squared posterior sds between two modes
+
+
+class Quadratic(NamedTuple):
+    """Each subject's log-likelihood near `b`."""
+
+    b: np.ndarray
+    value: np.ndarray
+    gradient: np.ndarray
+    curvature: np.ndarray
+
+
+class Pilot(NamedTuple):
+    effects: np.ndarray
+    log_spreads: np.ndarray
+    covariance: np.ndarray  # of the two together
+    main: Quadratic
+    rival: Quadratic
+    rival_weight: np.ndarray  # its share of each subject's posterior; 0 where there is none
+
+    def draws(self, target: Target, count: int, rng: np.random.Generator) -> Draws:
+        """Somewhat overdispersed, and with a fair share in every rival mode."""
+        centre = np.append(self.effects, self.log_spreads)
+        noise = rng.normal(size=(count, len(centre))) @ np.linalg.cholesky(self.covariance).T
+        effects, log_spreads = np.split(centre + noise, [len(self.effects)], axis=1)
+        mean, _ = target.hierarchy.moments(effects, log_spreads)
+        _, variance = target.hierarchy.moments(self.effects, self.log_spreads)
+        choices = []
+        for mode in (self.main, self.rival):
+            covariance = np.linalg.inv(posterior_precision(mode, variance))
+            pull = _times(covariance, mode.gradient + (mean - mode.b) / variance)
+            scatter = _times(np.linalg.cholesky(covariance), rng.normal(size=mean.shape))
+            choices.append(mode.b + pull + 1.3 * scatter)
+        in_rival = rng.random((count, 1, 1)) < 0.3 * (self.rival_weight > 0)[:, None]
+        return Draws(np.where(in_rival, choices[1], choices[0]), effects, log_spreads)
+
+
+def find_pilot(target: Target) -> Pilot:
+    """From scratch. In a hierarchy this is rough, and `pilot_at` improves on it."""
+    hierarchy = target.hierarchy
+    effects, log_spreads = (np.zeros(m.shape[2]) for m in (hierarchy.mean_map, hierarchy.spread_map))
+    b, _ = hierarchy.moments(effects, log_spreads)
+    if effects.size:
+        b = _climb(target, b[None], effects, b, _wide_variance(target), steps=8)[0]
+        for _ in range(6):
+            b, effects, log_spreads, _ = _population_step(target, b, effects, log_spreads)
+            b = _climb(target, b[None], effects, *hierarchy.moments(effects, log_spreads), steps=2)[0]
+    return pilot_at(target, Draws(b, effects, log_spreads), search=not effects.size)
+
+
+def pilot_at(target: Target, start: Draws, search: bool) -> Pilot:
+    """The subjects' modes for given population parameters; rivals only after a search."""
+    b, effects, log_spreads = start
+    moments = target.hierarchy.moments(effects, log_spreads)
+    modes = _search(target, b, effects, *moments, _STARTS if search else ())
+    covariance = _population_step(target, modes[0].b, effects, log_spreads)[3] if effects.size else np.eye(0)
+    return Pilot(effects, log_spreads, covariance, *modes)
+
+
+def _wide_variance(target: Target) -> np.ndarray:
+    """Of a subject's coefficients before anything is known about the population."""
+    hierarchy = target.hierarchy
+    variance = hierarchy.own_variance + hierarchy.spread_map @ hierarchy.spread_median**2
+    return variance + (hierarchy.mean_map**2).sum(axis=2)
+
+
+def posterior_precision(mode: Quadratic, variance: np.ndarray) -> np.ndarray:
+    return mode.curvature + np.eye(variance.shape[-1]) / variance[..., None]
+
+
+def _search(
+    target: Target,
+    b: np.ndarray,
+    effects: np.ndarray,
+    mean: np.ndarray,
+    variance: np.ndarray,
+    others: Sequence[dict[str, float]],
+) -> tuple[Quadratic, Quadratic, np.ndarray]:
+    """Each subject's heaviest mode and the next, from `b` and from several other starts."""
+    starts, wide = np.stack([b] * (len(others) + 1)), _wide_variance(target)
+    for start, moves in zip(starts[1:], others, strict=True):
+        for name in moves.keys() & target.design.blocks.keys():
+            column = target.design.own_columns(name)[0]
+            start[:, column] += moves[name] * np.sqrt(wide[:, column])
+    found = _quadratic(target, _climb(target, starts, effects, mean, variance, steps=12), effects)
+    precision = posterior_precision(found, variance)
+    log_mass = found.value - (((found.b - mean) ** 2 / variance).sum(-1) + np.linalg.slogdet(precision)[1]) / 2
+    subjects, best = np.arange(len(b)), log_mass.argmax(axis=0)
+    apart = found.b - found.b[best, subjects]
+    distances = [(apart * _times(p, apart)).sum(-1) for p in (precision, precision[best, subjects])]
+    log_odds = np.where(np.maximum(*distances) > _DISTINCT, log_mass - log_mass.max(axis=0), -np.inf)
+    odds = np.exp(log_odds.max(axis=0)) * (log_odds.max(axis=0) > -9)
+    second = np.where(odds > 0, log_odds.argmax(axis=0), best)
+    main, rival = (Quadratic(*(part[index, subjects] for part in found)) for index in (best, second))
+    return main, rival, odds / (1 + odds)
+
+
+def _climb(
+    target: Target,
+    b: np.ndarray,
+    effects: np.ndarray,
+    mean: np.ndarray,
+    variance: np.ndarray,
+    steps: int,
+) -> np.ndarray:
+    """Fisher scoring from several starts at once; `b` is (starts, subjects, coefficients)."""
+    b, reach = b.copy(), np.full(b.shape[:2], _LONGEST)
+    moving = np.arange(len(b))
+    for _ in range(steps):
+        here = _quadratic(target, b[moving], effects)
+        slope = here.gradient - (here.b - mean) / variance
+        step = np.linalg.solve(posterior_precision(here, variance), slope[..., None])[..., 0]
+        size = np.maximum(abs(step).max(axis=-1), 1e-9)
+        step *= np.minimum(1, reach[moving] / size)[..., None]
+        tried = here.b + _LENGTHS[:, None, None, None] * step
+        values = target.log_likelihoods(tried.reshape(-1, *b.shape[1:]), effects)
+        tried = np.concatenate([here.b[None], tried])
+        heights = np.concatenate([here.value[None], values.reshape(-1, *here.value.shape)])
+        heights -= ((tried - mean) ** 2 / variance).sum(axis=-1) / 2
+        best = heights.argmax(axis=0)
+        b[moving] = np.take_along_axis(tried, best[None, ..., None], axis=0)[0]
+        reach[moving] = np.where(best == 0, np.minimum(size, reach[moving]) / 10, _LONGEST)
+        stuck = (best == 0) & (reach[moving] > 1e-2)
+        moving = moving[((heights.max(axis=0) - heights[0] > 0.03) | stuck).any(axis=1)]
+        if not moving.size:
+            break
+    return b
+
+
+def _cell_scores(target: Target, b: np.ndarray, effects: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Each cell's log-likelihood, its gradient in t, and the scores' outer product."""
+    t, free, points = target.cell_map.t(b, effects), target.design.free, target.points
+    size = t.shape[-1]
+    nudges = _STEP * np.vstack([np.zeros(size), np.eye(size)[free], -np.eye(size)[free]])
+    densities = target.log_densities((t[:, None] + nudges[:, None]).reshape(-1, *t.shape[1:]))
+    densities = np.nan_to_num(densities, nan=-1e6).reshape(len(b), len(nudges), -1)
+    above, below = np.split(densities[:, 1:], 2, axis=1)
+    scores = ((above - below) / (2 * _STEP)).clip(-1e3, 1e3).astype(float)
+    weighted = scores * points.count
+    gradient, information = np.zeros(t.shape), np.zeros((*t.shape, size))
+    gradient[..., free] = points.cell_sums(weighted).swapaxes(1, 2)
+    for cell, (first, end) in enumerate(zip(points.starts, points.starts[1:], strict=False)):
+        products = weighted[..., first:end] @ scores[..., first:end].swapaxes(1, 2)
+        information[:, cell, free[:, None], free] = products
+    return points.cell_sums(densities[:, 0] * points.count), gradient, information
+
+
+def _quadratic(target: Target, b: np.ndarray, effects: np.ndarray) -> Quadratic:
+    value, gradient, information = _cell_scores(target, b, effects)
+    own = target.cell_map.own[..., None] * target.cell_map.own_parameter
+    by_cell = (value, _times(own, gradient), own @ information @ own.swapaxes(1, 2))
+    return Quadratic(b, *(target.subject_sums(part, axis=1) for part in by_cell))
+
+
+def _population_step(
+    target: Target, b: np.ndarray, effects: np.ndarray, log_spreads: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """A scoring step for the population, with the subjects integrated out by Laplace's method."""
+    cells, hierarchy, size = target.cell_map, target.hierarchy, b.shape[1]
+    _, gradient, information = (part[0] for part in _cell_scores(target, b[None], effects))
+    # Here a subject's unknowns are its deviations from the population's mean.
+    own = cells.own[..., None] * cells.own_parameter
+    through_mean = hierarchy.mean_map[cells.subject].swapaxes(1, 2) @ own
+    both = np.concatenate([own, through_mean + cells.shared[..., None] * cells.shared_parameter], 1)
+    slope = target.subject_sums(_times(both, gradient), axis=0)
+    curvature = target.subject_sums(both @ information @ both.swapaxes(1, 2), axis=0)
+    mean, variance = hierarchy.moments(effects, log_spreads)
+    within = np.linalg.inv(curvature[:, :size, :size] + np.eye(size) / variance[..., None])
+    coupling, own_slope = within @ curvature[:, :size, size:], slope[:, :size] - (b - mean) / variance
+    reduced = curvature[:, size:, size:] - curvature[:, size:, :size] @ coupling
+    covariance = np.linalg.inv(reduced.sum(axis=0) + np.eye(len(effects)))
+    # Without the subjects' volumes, a joint mode drifts along ridges; a stiffer prior holds it.
+    pull = (slope[:, size:] - _times(coupling.swapaxes(1, 2), own_slope)).sum(axis=0)
+    stiff = len(b) * np.eye(len(effects))
+    step = np.linalg.solve(reduced.sum(axis=0) + stiff, pull - stiff @ effects)
+    step *= min(1, 0.5 / abs(step).max())
+    deviation = b - mean - coupling @ step
+
+    unknown = np.einsum("jdd->jd", within + coupling @ covariance @ coupling.swapaxes(1, 2))
+    growth = 2 * hierarchy.spread_log_sd * hierarchy.spreads(log_spreads) ** 2
+    sensitivity = hierarchy.spread_map * growth / variance[..., None]
+    excess = (deviation**2 + unknown) / variance - 1
+    spread_pull = np.einsum("jds,jd->s", sensitivity, excess) / 2 - log_spreads
+    known = (1 - unknown / variance) ** 2
+    spread_variance = 1 / (np.einsum("jds,jd->s", sensitivity**2, known) / 2 + 1)
+    log_spreads = log_spreads + (0.7 * spread_variance * spread_pull).clip(-0.7, 0.7)
+
+    joint = np.diag(np.append(np.zeros(len(effects)), spread_variance))
+    joint[: len(effects), : len(effects)] = covariance
+    return mean + hierarchy.mean_map @ step + deviation, effects + step, log_spreads, joint
+
+
+def _times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    return (matrices @ vectors[..., None])[..., 0]

@@ -1,0 +1,129 @@
+"""A table and its settings, checked and resolved: all that a fit needs, before anything compiles."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayesactor.errors import InputError
+from bayesactor.inference.design import Design
+from bayesactor.inference.formulas import Factor, Formula, factor_of, parse_formula
+from bayesactor.inference.settings import Settings
+from bayesactor.parameters.costs import Cost
+from bayesactor.parameters.priors import THESIS, THESIS_STIMULI, Prior, choose_priors
+from bayesactor.trials.grid import Grid, find_grid
+from bayesactor.trials.screening import describe_losses, screen
+from bayesactor.trials.table import Trials
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    trials: Trials
+    cost: Cost
+    settings: Settings
+    typical: float  # G, the stimuli's geometric mean
+    log_sd: float  # of the stimuli
+    grid: Grid
+
+    @classmethod
+    def prepare(cls, trials: Trials, cost: Cost, settings: Settings) -> "Study":
+        trials = screen(trials, settings.zeros)
+        logs = np.sort(trials.log_stimuli.to_numpy())
+        grid = find_grid(trials.used["response"].to_numpy(), settings.resolution)
+        return cls(trials, cost, settings, float(np.exp(logs.mean())), float(logs.std()), grid).checked()
+
+    def checked(self) -> "Study":
+        low, high = THESIS_STIMULI
+        if self.settings.priors == "thesis" and not 2 * low < self.typical < 1.5 * high:
+            raise InputError(
+                f"The thesis's priors suit stimuli between {low} and {high}, but these lie around"
+                f" {self.typical:.3g}. Convert the unit, or use the default priors."
+            )
+        if not self.design.blocks:
+            raise InputError("Every parameter is fixed, so there is nothing to fit.")
+        self._check_spread_of_responses()
+        return self
+
+    @property
+    def scale(self) -> float:
+        return self.settings.scale or (1.0 if self.settings.priors == "thesis" else self.typical)
+
+    @property
+    def pooled(self) -> bool:
+        return self.settings.pooling == "partial" and len(self.trials.subjects) > 1
+
+    @cached_property
+    def priors(self) -> dict[str, Prior]:
+        fix, prior = dict(self.settings.fix), dict(self.settings.prior)
+        if self.settings.priors == "thesis":
+            fix, prior = ({} if "lapse" in prior else {"lapse": 0}) | fix, THESIS | prior
+        return choose_priors(self.cost.parameters, fix, prior, self.typical, self.log_sd)
+
+    @cached_property
+    def formulas(self) -> dict[str, Formula]:
+        vary, used = self.settings.vary, self.trials.used
+        if vary is None:
+            several = "condition" in used and used["condition"].nunique() > 1
+            free = [name for name in self.cost.varying if not self.priors[name].fixed]
+            vary = dict.fromkeys(free if several else (), "condition")
+        assert isinstance(vary, dict)
+        for name in (name for name in vary if self.priors[name].fixed):
+            raise InputError(f"{name} is {self.priors[name].text}, so it cannot vary.")
+        return {name: parse_formula(name, text, self.trials) for name, text in vary.items()}
+
+    @cached_property
+    def design(self) -> Design:
+        return Design(self.trials, self.priors, self.formulas, self.pooled, self._groups())
+
+    def with_settings(self, cost: Cost, settings: Settings) -> "Study":
+        """The same rows and scale, for another fit."""
+        grid = find_grid(self.trials.used["response"].to_numpy(), settings.resolution)
+        return replace(self, cost=cost, settings=settings, grid=grid).checked()
+
+    def notices(self) -> list[str]:
+        notices = describe_losses(self.trials)
+        if self.grid != Grid() and self.settings.resolution is None:
+            notices.append(
+                f"The responses lie on a grid ({self.grid}), so each is taken as an interval."
+                " --resolution overrides that."
+            )
+        by_formula: dict[str, list[str]] = {}
+        for name, formula in self.formulas.items():
+            by_formula.setdefault(str(formula), []).append(name)
+        if by_formula:
+            parts = [f"{', '.join(names)} by {text}" for text, names in by_formula.items()]
+            slopes = [v.name for v in self.design.variables if not isinstance(v, Factor)]
+            kinds = f" Numeric, with a slope: {', '.join(slopes)}; C() makes levels." * bool(slopes)
+            notices.append(
+                f"Allowed to vary: {'; '.join(parts)}. All else is shared.{kinds} To narrow"
+                " that, name fewer with --vary, or pool the trials with --vary none."
+            )
+        return notices
+
+    def _groups(self) -> Factor | None:
+        if not self.settings.spread_by:
+            return None
+        groups = factor_of(self.settings.spread_by, self.trials)
+        if not self.pooled or self.trials.used.groupby("subject")[groups.column].nunique().max() > 1:
+            raise InputError(
+                f'--spread-by needs a hierarchical fit, and one value of "{groups.column}" for'
+                " each subject."
+            )
+        return groups
+
+    def _check_spread_of_responses(self) -> None:
+        """Exact responses without scatter drive every noise to 0, where no posterior exists."""
+        if self.grid != Grid():
+            return
+        for subject, rows in self.trials.used.query("response > 0").groupby("subject"):
+            for what, values in (
+                ("the same response", rows["response"]),
+                ("the stimulus itself", rows["response"] / rows["stimulus"] == 1),
+            ):
+                share = values.value_counts().max() if values.dtype != bool else values.sum()
+                if len(rows) >= 5 and share >= 0.6 * len(rows):
+                    raise InputError(
+                        f"Subject {subject} gives exactly {what} in {share} of {len(rows)} trials,"
+                        " so no noise can be estimated. Give the step to which responses are"
+                        f" rounded with --resolution, or use --where 'subject!={subject}'."
+                    )

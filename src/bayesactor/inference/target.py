@@ -1,0 +1,91 @@
+"""The posterior density that every sampler targets, evaluated for arrays of draws."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesactor.actor.batches import log_densities
+from bayesactor.actor.model import Model
+from bayesactor.actor.points import Points
+from bayesactor.inference.design import CellMap, Design, Draws, Hierarchy
+from bayesactor.inference.study import Study
+from bayesactor.parameters.priors import Links
+
+_POINTS_AT_A_TIME = 4_000_000
+
+
+class Valuation(NamedTuple):
+    """From t to the values that a model takes: in units of `scale`, with the cost's constants."""
+
+    links: Links
+    place: dict[str, Any]  # of each name along t's last axis, as a row that also converts the unit
+    constants: dict[str, Any]
+
+    def values(self, t: Any, xp: Any = np) -> dict[str, Any]:
+        linked = self.links.values(t, xp)
+        values = {name: (linked * row).sum(axis=-1) for name, row in self.place.items()}
+        return values | {name: xp.full(t.shape[:-1], c) for name, c in self.constants.items()}
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    model: Model
+    design: Design
+    valuation: Valuation
+    cell_map: CellMap
+    hierarchy: Hierarchy
+    points: Points
+
+    @classmethod
+    def of(cls, study: Study, model: Model) -> "Target":
+        design, used = study.design, study.trials.used
+        stimulus, response = used["stimulus"].to_numpy(), used["response"].to_numpy()
+        points = Points.of(design.cell_of_trial, stimulus, response, study.grid, study.scale)
+        return cls(model, design, valuation_of(study), design.cell_map, design.hierarchy, points)
+
+    @cached_property
+    def first_cells(self) -> np.ndarray:
+        """Each subject's first cell, and then the number of cells."""
+        subject = self.cell_map.subject
+        return np.searchsorted(subject, np.arange(subject[-1] + 2))
+
+    def subject_sums(self, by_cell: np.ndarray, axis: int = -1) -> np.ndarray:
+        return np.add.reduceat(by_cell, self.first_cells[:-1], axis=axis)
+
+    def alone(self, subject: int) -> "Target":
+        """One subject of a design without pooling."""
+        first, end = self.first_cells[subject : subject + 2]
+        cells = {name: getattr(self.cell_map, name)[first:end] for name in ("offset", "own", "shared")}
+        by_subject = ("mean_map", "own_variance", "spread_map")
+        own = {name: getattr(self.hierarchy, name)[[subject]] for name in by_subject}
+        return replace(
+            self,
+            cell_map=self.cell_map._replace(subject=np.zeros(end - first, int), **cells),
+            hierarchy=self.hierarchy._replace(**own),
+            points=self.points.of_cells(first, end),
+        )
+
+    def log_densities(self, t: np.ndarray) -> np.ndarray:
+        """Of each point, for t of the shape (draws, cells, parameters)."""
+        return log_densities(self.model, self.valuation.values(t), self.points)
+
+    def log_likelihoods(self, b: np.ndarray, effects: np.ndarray) -> np.ndarray:
+        """Of each subject, up to a constant, for each of several draws."""
+        t = self.cell_map.t(b, effects)
+        step = max(1, _POINTS_AT_A_TIME // len(self.points.cell))
+        parts = (self.log_densities(t[at : at + step]) for at in range(0, len(t), step))
+        sums = np.concatenate([self.points.cell_sums(part * self.points.count) for part in parts])
+        return self.subject_sums(np.nan_to_num(sums, nan=-1e30))
+
+    def values(self, draws: Draws) -> dict[str, np.ndarray]:
+        return self.valuation.values(self.cell_map.t(draws.b, draws.effects))
+
+
+def valuation_of(study: Study) -> Valuation:
+    parameters = study.cost.parameters
+    units = [1 / study.scale if parameter.has_unit else 1 for parameter in parameters.values()]
+    place = dict(zip(parameters, np.diag(np.array(units, float)), strict=True))
+    constants = {name: np.float64(value) for name, value in study.cost.constants}
+    return Valuation(study.design.links, place, constants)
