@@ -34,18 +34,19 @@ class Precision:
     cost_nodes: int  # of the quadrature for the expected cost
     rising_nodes: int  # 0: use the adaptive table whatever the cost
     adaptive: tuple[int, int]  # nodes per round, and rounds
+    pieces: int  # of a rounded response's interval
     dtype: str
 
 
 # A fit starts at the first and moves on until its likelihood agrees with EXACT.
 LADDER = (
-    Precision(12, 16, (4, 9), "float32"),
-    Precision(14, 32, (6, 12), "float32"),
-    Precision(20, 64, (10, 15), "float32"),
+    Precision(12, 16, (4, 9), 1, "float32"),
+    Precision(14, 32, (6, 12), 2, "float32"),
+    Precision(20, 64, (10, 15), 3, "float32"),
 )
-EXACT = Precision(32, 0, (16, 18), "float64")
+EXACT = Precision(32, 0, (16, 18), 8, "float64")
 # EXACT to well within what a fit can notice, in a fifth of the time.
-CHECK = Precision(20, 0, (10, 16), "float64")
+CHECK = Precision(20, 0, (10, 16), 5, "float64")
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class Model:
     precision: Precision
     pieces: int = 0  # in which a rounded response is integrated
     zeros: bool = False
+    tilt: float = 1.0  # of the landmarks; an absolute error has no belief for some responses
 
     def policy(self, values: Values, span: Span) -> Policy:
         if self.table == "straight":
@@ -93,22 +95,27 @@ class Model:
         return jnp.ones_like(x, bool) & (network.covers(case) if network else True)
 
     def landmarks(self, values: Values, anchor: Anchor) -> Array:
-        """Smooth stand-ins for what a cell's trials pin down: slope, log noise and level."""
+        """Smooth stand-ins for what a cell's trials pin down: log slope, log noise, level.
+
+        A fourth row is the leverage of `mu_0` on the level.
+        """
         perception = perceive(values)
         x = perception.log_median(anchor.stimulus, jnp.log(values["mu_0"]))
         side = np.array([[-1.0], [1.0]])
-        reach = anchor.stimulus_sd * perception.weight + anchor.response_sd
         if isinstance(self.problem, PowerProblem) and self.problem.convex:
-            along = (x + anchor.response + side * reach) / 2  # regular even near giving up
-            case, offset = self.problem.reduce(along, perception.belief_sd, values, 0.5)
+            # Asking which belief leads to the observed responses is regular even near giving up.
+            tilt, reach = self.tilt, anchor.response_sd
+            along = (1 - tilt) * x + tilt * anchor.response + side * reach
+            case, offset = self.problem.reduce(along, perception.belief_sd, values, tilt)
             ratio = self.solver.solve(self.problem, case) + offset
         else:
-            action = jnp.exp(self.log_ratio(values, x + side * reach / 2))
-            ratio = jnp.log(action + 0.1)
-        gain = jnp.exp(jnp.tanh((ratio[1] - ratio[0]) / reach / 2) * 2)
+            tilt, reach = 0.0, anchor.stimulus_sd * perception.weight
+            ratio = jnp.log(jnp.exp(self.log_ratio(values, x + side * reach)) + 0.1)
+        bend = (ratio[1] - ratio[0]) / (2 * reach)
+        gain = (1 + (1 - tilt) * bend).clip(0.05) / (1 - tilt * bend).clip(0.05)
         variance = (gain * perception.scatter) ** 2 + values["sigma_r"] ** 2
-        level = x + ratio.mean(axis=0)
-        return jnp.stack([gain * perception.weight, jnp.log(variance) / 2, level])
+        slope, level = jnp.log(gain * perception.weight + 0.1), x + ratio.mean(axis=0)
+        return jnp.stack([slope, jnp.log(variance) / 2, level, 1.05 - perception.weight])
 
     def behaviour(self, values: Values, anchor: Anchor) -> Array:
         """The slope, bias and variability of the responses (docs/results.md)."""
@@ -150,12 +157,13 @@ def build_model(cost: Cost, ranges: Ranges, solver: str, precision: Precision) -
     table: Table = "rising" if convex and precision.rising_nodes else "adaptive"
     if effortless or len({*alpha, *gamma}) == 1:
         table = "straight"
+    tilt = 0.5 if alpha[1] <= 1 else 1.0
     chosen: Solver = ExactSolver()
     if solver != "neural" and cost.name in CLOSED_FORMS:
         chosen = ClosedFormSolver()
     elif solver != "exact" and convex:
         chosen = PowerNetworkSolver(shipped_network("power"))
-    return Model(PowerProblem(convex, precision.cost_nodes), chosen, table, precision)
+    return Model(PowerProblem(convex, precision.cost_nodes), chosen, table, precision, tilt=tilt)
 
 
 @cache

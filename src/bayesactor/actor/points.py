@@ -12,7 +12,7 @@ from bayesactor.actor.policy import Span
 from bayesactor.trials.grid import Grid
 
 _MAD_TO_SD = 1.4826
-_NARROWEST = 0.03  # the least spread that a cell is taken to have, in logs
+NARROWEST = 0.03  # the least spread that a cell is taken to have, in logs
 
 
 class Anchor(NamedTuple):
@@ -95,7 +95,7 @@ def _outline(cell: np.ndarray, stimulus: np.ndarray, response: np.ndarray) -> tu
     median = median.fillna(mean - 1).to_numpy()  # where the subject always gave up
     deviation = pd.Series(abs(response - median[cell])).groupby(cell).median().fillna(0.5)
     sds = (stimuli.std(ddof=0), _MAD_TO_SD * deviation)
-    stimulus_sd, response_sd = (sd.to_numpy().clip(_NARROWEST) for sd in sds)
+    stimulus_sd, response_sd = (sd.to_numpy().clip(NARROWEST) for sd in sds)
     low = np.fmax(responses.min().to_numpy(), median - 2.5 * response_sd - stimulus_sd)
     high = np.fmin(responses.max().to_numpy(), median + 2.5 * response_sd + stimulus_sd)
     return (

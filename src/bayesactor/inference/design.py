@@ -28,12 +28,18 @@ class CellMap(NamedTuple):
     offset: Any  # (cells, parameters)
     own: Any  # (cells, coefficients)
     own_parameter: Any  # (coefficients, parameters), one 1 in each row
-    shared: Any  # (cells, effects): what the subject's coefficients cannot express
+    shared: Any  # (cells, effects): what the subject's coefficients cannot express, if any
     shared_parameter: Any
 
     def t(self, b: Any, effects: Any) -> Any:
         own = (self.own * b[..., self.subject, :]) @ self.own_parameter
+        if not self.shared.shape[1]:
+            return self.offset + own
         return self.offset + own + (self.shared * effects[..., None, :]) @ self.shared_parameter
+
+    def only(self, parameter: int) -> "CellMap":
+        columns = ("offset", "own_parameter", "shared_parameter")
+        return self._replace(**{name: getattr(self, name)[:, [parameter]] for name in columns})
 
 
 class Hierarchy(NamedTuple):
@@ -145,7 +151,10 @@ class Design:
         shared = population - np.einsum("cd,cdk->ck", own, self._mean_map[subject])
         offset = np.zeros((len(table), len(self.names)))
         offset[:, self.free] = np.transpose([b.offset(table) for b in self.blocks.values()])
-        return CellMap(subject, offset, own, self._owners[0], shared, self._owners[1])
+        owner = self._owners[1]
+        if abs(shared).max(initial=0) < 1e-9:
+            shared, owner = shared[:, :0], owner[:0]
+        return CellMap(subject, offset, own, self._owners[0], shared, owner)
 
     def subject_codes(self, table: pd.DataFrame) -> np.ndarray:
         return table["subject"].map({s: j for j, s in enumerate(self.subjects)}).to_numpy(int)

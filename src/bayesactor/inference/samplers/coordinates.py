@@ -19,6 +19,7 @@ from bayesactor.inference.samplers.pilot import Pilot, Quadratic, posterior_prec
 from bayesactor.inference.target import Target, Valuation
 
 _STEP = 0.02  # in t, for the landmarks' central differences
+_LEVEL = 2  # its place among the landmarks
 
 
 def times(matrices: Any, vectors: Any) -> Any:
@@ -74,10 +75,11 @@ class Conditional(NamedTuple):
 
 
 class Shears(NamedTuple):
-    """One for each landmark, along the first axis. Each reads only what no later one changes."""
+    """One for each landmark, along the first axis. Each ignores its own and later directions."""
 
     projection: Any  # (landmarks, subjects, coefficients, coefficients)
-    selector: Any  # which landmark
+    landmark: Any
+    leverage: Any
     value: Any  # (landmarks, cells), at the centre
     slope: Any  # (landmarks, cells, coefficients)
     gain: Any
@@ -92,11 +94,12 @@ class Bend(NamedTuple):
 
     def b(self, model: Model, valuation: Valuation, cells: CellMap, u: Array) -> Array:
         def shear(b: Array, step: Shears) -> tuple[Array, None]:
-            held = self.centre + times(step.projection, b - self.centre)
-            values = valuation.values(cells.t(held, self.effects), jnp)
-            actual = (step.selector[:, None] * model.landmarks(values, self.anchor)).sum(axis=0)
-            linear = (step.slope * times(step.projection, u - self.centre)[cells.subject]).sum(-1)
-            moves = step.gain * (actual - step.value - linear)[:, None]
+            offset = times(step.projection, u - self.centre)
+            values = valuation.values(cells.t(self.centre + offset + b - u, self.effects), jnp)
+            marks = model.landmarks(values, self.anchor)
+            linear = (step.slope * offset[cells.subject]).sum(-1)
+            leverage = jnp.where(step.landmark == _LEVEL, step.leverage / marks[3], 1)
+            moves = step.gain * ((marks[step.landmark] - step.value - linear) * leverage)[:, None]
             return b - jax.ops.segment_sum(moves, cells.subject, len(b), indices_are_sorted=True), None
 
         return u if self.shears is None else lax.scan(shear, u, self.shears)[0]
@@ -125,7 +128,7 @@ def _find_shears(target: Target, pilot: Pilot, variance: np.ndarray) -> Shears:
     value, by_t = marks[:, 0], (marks[:, 1 : size + 1] - marks[:, size + 1 :]) / (2 * _STEP)
     slope = by_t.swapaxes(1, 2) @ cells.own_parameter.T * cells.own
     count, noise = target.points.cell_sums(target.points.count), np.exp(2 * value[1])
-    information = np.stack([count * anchor.stimulus_sd**2 / noise, 2.0 * count, count / noise])
+    information = np.stack([count * (np.exp(value[0]) * anchor.stimulus_sd) ** 2 / noise, 2.0 * count, count / noise])
 
     unit = np.eye(variance.shape[1])
     noises = [design.own_columns(name)[:1] for name in ("sigma", "sigma_0", "sigma_r")]
@@ -144,7 +147,10 @@ def _find_shears(target: Target, pilot: Pilot, variance: np.ndarray) -> Shears:
         weighted = information[index][:, None] * effect
         stiffness = target.subject_sums(weighted[..., None] * effect[:, None], axis=0)
         stiffness += along.T @ (along / variance[..., None])
+        if index == _LEVEL:  # mu_0 is a poor lever where its leverage is itself uncertain
+            doubt = (slope[3] * times(np.linalg.inv(precision)[cells.subject], slope[3])).sum(-1)
+            moved = cells.own @ along
+            wobble = (2 * doubt * information[index])[:, None, None] * moved[..., None] * moved[:, None]
+            stiffness += target.subject_sums(wobble, axis=0)
         gains.append(times(np.linalg.inv(stiffness)[cells.subject], weighted) @ along.T)
-    import os
-    keep = [int(c) for c in os.environ.get("SHEARS", "012")]
-    return Shears(np.stack(projections)[keep], np.eye(3)[keep], value[keep], slope[keep], np.stack(gains)[keep]) if keep else None
+    return Shears(np.stack(projections), np.arange(3), value[[3, 3, 3]], value[:3], slope[:3], np.stack(gains))

@@ -9,7 +9,7 @@ from bayesactor.compiled import bucket, run
 from bayesactor.inference.samplers.coordinates import Chart, find_bend
 from bayesactor.inference.samplers.coreset import Coreset
 from bayesactor.inference.samplers.pilot import Pilot
-from bayesactor.inference.samplers.transitions import Landscape, locate
+from bayesactor.inference.samplers.transitions import Landscape, Position, locate
 from bayesactor.inference.target import Target
 
 _PRIOR_SHARE = 0.2  # of the jumps' proposals; they find what the pilot missed
@@ -36,6 +36,7 @@ def lay_out(target: Target, pilot: Pilot) -> Landscape:
     shears = bend.shears and bend.shears._replace(
         projection=by_subject(bend.shears.projection, axis=1),
         value=by_cell(bend.shears.value, axis=1),
+        leverage=by_cell(bend.shears.leverage, axis=1),
         slope=by_cell(bend.shears.slope, axis=1),
         gain=by_cell(bend.shears.gain, axis=1, fill=0),
     )
@@ -48,7 +49,7 @@ def lay_out(target: Target, pilot: Pilot) -> Landscape:
     chart = Chart.of(main, variance)
     span = by_cell(target.points.span)
     land = Landscape(target.valuation, cell_map, hierarchy, span, chart, bend)
-    _, straight = run(locate, target.model, land, rival.b, pilot.effects, pilot.log_spreads)
+    _, straight = position_of(target, land, rival.b, pilot.effects, pilot.log_spreads)
     # A subject without a rival mode gets a wider copy of its only one.
     looser = np.where(has_rival, 1, 0.3)[:, None]
     rival = rival._replace(
@@ -59,6 +60,11 @@ def lay_out(target: Target, pilot: Pilot) -> Landscape:
     second = np.where(has_rival, 0.4, 0.25)
     shares = np.stack([1 - _PRIOR_SHARE - second, second, np.full(subjects, _PRIOR_SHARE)])
     return land._replace(proposals=proposals, proposal_weight=shares)
+
+
+def position_of(target: Target, land: Landscape, *draw: np.ndarray) -> tuple[Position, np.ndarray]:
+    bare = land._replace(proposals=None, proposal_weight=None, trials=None, weight=None)
+    return run(locate, target.model, bare, *draw)
 
 
 def with_coreset(land: Landscape, target: Target, coreset: Coreset) -> Landscape:

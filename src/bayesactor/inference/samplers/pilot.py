@@ -22,6 +22,7 @@ _STARTS: tuple[dict[str, float], ...] = (
     {"lapse": -1, "sigma_r": 1.5, "sigma": -0.5, "beta": 1},
 )
 _DISTINCT = 12.0  # squared posterior sds between two modes
+_HEAVY = 0.1  # share of the posterior
 
 
 class Quadratic(NamedTuple):
@@ -184,7 +185,8 @@ def _population_step(
     # Here a subject's unknowns are its deviations from the population's mean.
     own = cells.own[..., None] * cells.own_parameter
     through_mean = hierarchy.mean_map[cells.subject].swapaxes(1, 2) @ own
-    both = np.concatenate([own, through_mean + cells.shared[..., None] * cells.shared_parameter], 1)
+    directly = cells.shared[..., None] * cells.shared_parameter if cells.shared.size else 0
+    both = np.concatenate([own, through_mean + directly], axis=1)
     slope = target.subject_sums(_times(both, gradient), axis=0)
     curvature = target.subject_sums(both @ information @ both.swapaxes(1, 2), axis=0)
     mean, variance = hierarchy.moments(effects, log_spreads)
@@ -215,3 +217,14 @@ def _population_step(
 
 def _times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     return (matrices @ vectors[..., None])[..., 0]
+
+
+def unvisited_modes(target: Target, pilot: Pilot, draws: Draws) -> np.ndarray:
+    """For each subject, whether a heavy mode has no draw nearer to it than to the other mode."""
+    _, variance = target.hierarchy.moments(pilot.effects, pilot.log_spreads)
+    b, distances = draws.thinned(1000).b, []
+    for mode in (pilot.main, pilot.rival):
+        apart = (b - mode.b).swapaxes(0, 1)
+        distances.append((apart @ posterior_precision(mode, variance) * apart).sum(axis=-1))
+    in_rival = (distances[1] < distances[0]).mean(axis=1)
+    return ((pilot.rival_weight > _HEAVY) & (in_rival == 0)) | (in_rival == 1)

@@ -1,4 +1,4 @@
-"""The compiled Markov transitions: a jump for each subject, then NUTS for everything."""
+"""The compiled Markov transitions: a jump for each subject, then a trajectory for everything."""
 
 from typing import Any, NamedTuple
 
@@ -11,12 +11,12 @@ from bayesactor.actor.model import Model
 from bayesactor.actor.policy import Span
 from bayesactor.inference.design import CellMap, Hierarchy
 from bayesactor.inference.samplers.coordinates import Bend, Chart, times
+from bayesactor.inference.samplers.trajectories import Randomness, nuts_step, retrying_step
 from bayesactor.inference.target import Valuation
 
 CHUNK = 20  # transitions in one call
 CANDIDATES = 5  # for each subject's jump
 TAIL_DEGREES = 8  # of the Student's t that proposes them
-_MAX_DOUBLINGS = 8
 
 
 class Landscape(NamedTuple):
@@ -46,17 +46,16 @@ class Tuning(NamedTuple):
     subject_root: Any
     acceptance: Any
     rate: Any
-    length: Any
+    length: Any  # of a trajectory, where the sampler does not find it by itself
 
 
 class Noise(NamedTuple):
     """The random numbers of each transition; NumPy's generator compiles in no time."""
 
-    key: Any
+    trajectory: Randomness
     component: Any  # (candidates, subjects)
     z: Any
     gumbel: Any
-    length: Any
 
 
 class Record(NamedTuple):
@@ -73,13 +72,11 @@ class Record(NamedTuple):
 
 
 def advance(
-    model: Model, land: Landscape, tuning: Tuning, start: Position, log_step: Array, noise: Noise
-) -> Record:
-    """CHUNK transitions. A record's coefficients are the draw between its jump and its NUTS."""
-    from blackjax.mcmc import hmc, nuts
-    import os
-
-    kernel, size = hmc.build_kernel(**({'build_proposal':hmc.multinomial_hmc_proposal} if os.environ.get('MN') else {})), start.population.size
+    static: tuple[Model, str], land: Landscape, tuning: Tuning, start: Position, log_step: Array, noise: Noise
+) -> tuple[Position, Record]:
+    """CHUNK transitions. Each record is of the state between a jump and a trajectory."""
+    model, sampler = static
+    size, kernel = start.population.size, nuts_step if sampler == "nuts" else retrying_step
 
     def split(q: Array) -> Position:
         return Position(q[:size], q[size:].reshape(start.z.shape))
@@ -87,7 +84,6 @@ def advance(
     def transition(carry: tuple[Position, Array], noise: Noise) -> tuple[Any, Record]:
         position, log_step = carry
         position, b, effects, jumped = _jump(model, land, position, noise)
-        log_spreads = _parts(land, position.population)[1]
 
         def moved(q: Array) -> Position:
             population, z = split(q)
@@ -99,19 +95,14 @@ def advance(
         def density(q: Array) -> Array:
             return log_density(model, land, moved(q))
 
-        origin = jnp.zeros(size + start.z.size)
-        key = jax.random.wrap_key_data(noise.key, impl="threefry2x32")
-        state, info = kernel(
-            key, nuts.init(origin, density), density, jnp.exp(log_step), origin + 1, jnp.ceil(noise.length * tuning.length / jnp.exp(log_step)).clip(1, 256).astype(int)
-        )
-        log_step += tuning.rate * (info.acceptance_rate - tuning.acceptance)
-        position = moved(state.position)
-        outcome = (info.acceptance_rate, info.is_divergent, info.num_integration_steps, jumped)
-        gradient = split(state.logdensity_grad)
-        record = Record(position, gradient, b, effects, log_spreads, log_step, *outcome)
-        return (position, log_step), record
+        step = kernel(density, jnp.exp(log_step), tuning.length, noise.trajectory)
+        log_step += tuning.rate * (step.acceptance - tuning.acceptance)
+        draw = (b, effects, _parts(land, position.population)[1])
+        outcome = (log_step, step.acceptance, step.diverging, step.count, jumped)
+        return (moved(step.end), log_step), Record(position, split(step.gradient), *draw, *outcome)
 
-    return lax.scan(transition, (start, log_step), noise)[1]
+    (end, _), records = lax.scan(transition, (start, log_step), noise)
+    return end, records
 
 
 def log_density(model: Model, land: Landscape, position: Position) -> Array:

@@ -1,0 +1,52 @@
+"""Checking a fit's fast likelihood against the exact one, and finding one that agrees."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesactor.actor.model import CHECK, LADDER, Model, Precision, build_model
+from bayesactor.inference.design import Draws
+from bayesactor.inference.study import Study
+from bayesactor.inference.target import Target
+from bayesactor.trials.grid import Grid
+
+# The sd over draws of the error in a subject's log-likelihood. Correcting for an error of this
+# size could move a posterior mean by at most a fifth of its sd.
+TOLERANCE = 0.2
+_CHECKED_CELLS = 400  # cells times draws, within the bounds below
+_CHECKED_DRAWS = (8, 24)
+
+
+def model_of(study: Study, solver: str, precision: Precision) -> Model:
+    ranges = {name: (prior.low, prior.high) for name, prior in study.priors.items()}
+    pieces = 0 if study.grid == Grid() else precision.pieces
+    zeros = bool((study.trials.used["response"] == 0).any())
+    return replace(build_model(study.cost, ranges, solver, precision), pieces=pieces, zeros=zeros)
+
+
+def ladder(study: Study) -> list[Model]:
+    """The models that a fit may use, fastest first. The last ones always use the exact solver."""
+    chosen = study.settings.solver
+    rungs = [(chosen, precision) for precision in LADDER]
+    rungs += [("exact", precision) for precision in (*LADDER[1:], CHECK)]
+    return list(dict.fromkeys(model_of(study, *rung) for rung in rungs))
+
+
+class ExactCheck:
+    """The exact log-likelihood at a sample of a fit's own draws."""
+
+    def __init__(self, study: Study, target: Target, draws: Draws) -> None:
+        count = int(np.clip(_CHECKED_CELLS // len(target.cell_map.subject), *_CHECKED_DRAWS))
+        self.target, self.draws, self.models = target, draws.thinned(count), ladder(study)
+        self.exact = self._log_likelihoods(self.models[-1])
+
+    def error(self, model: Model) -> float:
+        return float((self._log_likelihoods(model) - self.exact).std(axis=0, ddof=1).max())
+
+    def better_than(self, model: Model) -> Model:
+        """The first later rung that agrees with some room to spare."""
+        later = self.models[self.models.index(model) + 1 :]
+        return next((rung for rung in later if self.error(rung) < 0.6 * TOLERANCE), self.models[-1])
+
+    def _log_likelihoods(self, model: Model) -> np.ndarray:
+        return replace(self.target, model=model).log_likelihoods(self.draws.b, self.draws.effects)

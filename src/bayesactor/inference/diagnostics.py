@@ -1,0 +1,65 @@
+"""Whether draws can be trusted: convergence, by ArviZ's measures, and the verdict."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesactor.inference.quantities import Quantity
+
+MAX_RHAT = 1.01
+MAX_DIVERGENT = 0.001
+MAX_PARETO_K = 0.7
+
+
+class Convergence(NamedTuple):
+    """One entry for each row of the summary."""
+
+    ess_bulk: np.ndarray
+    ess_tail: np.ndarray
+    r_hat: np.ndarray
+
+    @classmethod
+    def of(cls, found: Sequence[Quantity]) -> "Convergence":
+        from arviz_stats.base import array_stats
+
+        rows = np.concatenate([np.moveaxis(quantity.values, -1, 0) for quantity in found])
+        constant = np.ptp(rows, axis=(1, 2)) == 0  # such as the bias of one who always gives up
+        with np.errstate(all="ignore"):
+            bulk = array_stats.ess(rows, method="bulk")
+            tail = array_stats.ess(rows, method="tail", prob=(0.05, 0.95))
+            return cls(bulk, tail, np.where(constant, 1, array_stats.rhat(rows)))
+
+    def of_weighted(self, effective: np.ndarray) -> "Convergence":
+        """For draws resampled from importance weights, whose own error adds to theirs."""
+        bulk, tail = (1 / (1 / ess + 1 / effective) for ess in self[:2])
+        return Convergence(bulk, tail, self.r_hat)
+
+    def shortfall(self, ess: int) -> float:
+        """About how many times as many draws are needed; at most 1 if there are enough."""
+        by_ess = ess / np.minimum(self.ess_bulk, self.ess_tail).min()
+        by_rhat = (self.r_hat.max() - 1) / (MAX_RHAT - 1)
+        return float(np.nan_to_num(np.maximum(by_ess, by_rhat), nan=np.inf))
+
+
+def verdict(convergence: Convergence, ess: int, checks: dict[str, Any]) -> dict[str, Any]:
+    """The record of diagnostics. `checks` comes from the sampler; NaN fails every test."""
+    record = {
+        "min_ess": float(convergence.ess_bulk.min()),
+        "min_ess_tail": float(convergence.ess_tail.min()),
+        "max_rhat": float(convergence.r_hat.max()),
+        **checks,
+    }
+    tests = {
+        "the chains disagree (R-hat is {max_rhat:.3f})": record["max_rhat"] <= MAX_RHAT,
+        "there are too few effective draws ({min_ess:.0f}; {min_ess_tail:.0f} in the tails)": (
+            record["min_ess"] >= ess and record["min_ess_tail"] >= ess
+        ),
+        "{divergences} draws diverged": record["divergences"] <= MAX_DIVERGENT * record["draws"],
+        "the likelihood differs from the exact one (by {likelihood_error:.2g})": (
+            record["likelihood_error"] <= record["likelihood_tolerance"]
+        ),
+        "a likely mode was never visited for {unvisited_modes}": not record["unvisited_modes"],
+    }
+    problems = [text.format(**record) for text, passed in tests.items() if not passed]
+    return {"trustworthy": not problems, "problems": problems, **record}

@@ -1,0 +1,138 @@
+"""From coefficients to everything that a fit reports, under the user's own labels."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+from bayesactor.actor.batches import elementwise
+from bayesactor.actor.model import Model
+from bayesactor.actor.points import NARROWEST, Anchor
+from bayesactor.inference.design import Design, Draws
+from bayesactor.inference.formulas import Factor, Formula
+from bayesactor.inference.study import Study
+from bayesactor.inference.target import valuation_of
+
+BEHAVIOUR = ("slope", "bias", "variability")
+SUMMARY_COLUMNS = (
+    *("mean", "sd", "median", "low", "high", "ess_bulk", "ess_tail", "r_hat"),
+    *("prior_low", "prior_high", "narrowing", "prior_driven"),
+)
+_CELL_DRAWS_AT_A_TIME = 200_000
+
+
+@dataclass(frozen=True, eq=False)
+class Quantity:
+    """`t` has the draws' axes, then one for the rows; `link` leads to natural units."""
+
+    name: str
+    levels: dict[str, Sequence]  # of each dimension
+    codes: np.ndarray  # (rows, dimensions)
+    t: np.ndarray
+    link: Callable[[np.ndarray], np.ndarray] = np.asarray
+
+    @property
+    def values(self) -> np.ndarray:
+        return self.link(self.t)
+
+    @property
+    def labels(self) -> pd.DataFrame:
+        columns = {
+            name: pd.Series([levels[code] for code in codes], dtype=object)
+            for (name, levels), codes in zip(self.levels.items(), self.codes.T, strict=True)
+        }
+        return pd.DataFrame({"parameter": [self.name] * len(self.codes), **columns})
+
+
+def dimension(column: str, design: Design) -> str:
+    """A column's name in a form that netCDF allows, and that nothing else has."""
+    name = re.sub(r"\W+", "_", column).strip("_") or "level"
+    taken = {"chain", "draw", "parameter", *SUMMARY_COLUMNS, *BEHAVIOUR, *design.names}
+    columns = [variable.column for variable in design.variables]
+    for earlier in columns[: columns.index(column)] if column in columns else columns:
+        taken.add(dimension(earlier, design))
+    while name in taken:
+        name += "_level"
+    return name
+
+
+def quantities(study: Study, model: Model, draws: Draws) -> list[Quantity]:
+    design = study.design
+    found = [*_population(design, draws)] if design.pooled else []
+    for name, block in design.blocks.items():
+        rows = subject_rows(study, block.formula.factors)
+        t = design.map_of(rows).only(design.names.index(name)).t(draws.b, draws.effects)[..., 0]
+        found.append(Quantity(name, *_axes(design, rows, block.formula.factors), t, block.prior.value))
+    rows = subject_rows(study, design.factors)
+    cells, axes = design.map_of(rows), _axes(design, rows, design.factors)
+    described = behaviour(study, model, draws, lambda part: cells.t(part.b, part.effects), rows)
+    return found + [Quantity(name, *axes, t) for name, t in zip(BEHAVIOUR, described, strict=True)]
+
+
+def behaviour(
+    study: Study, model: Model, draws: Draws, t: Callable[[Draws], np.ndarray], rows: pd.DataFrame
+) -> np.ndarray:
+    """The slope, bias and variability of the actors that `t` finds for these rows."""
+    centre, sd = rows["log_stimulus"].to_numpy() - np.log(study.scale), rows["log_sd"].to_numpy()
+    anchor, flat, valuation = Anchor(centre, sd, centre, sd), draws.flat(), valuation_of(study)
+    step = max(1, _CELL_DRAWS_AT_A_TIME // len(rows))
+    parts = [
+        elementwise(type(model).behaviour, model, valuation.values(t(flat.take(np.s_[at : at + step]))), anchor)
+        for at in range(0, len(flat.b), step)
+    ]
+    return np.concatenate(parts, axis=1).reshape(3, *draws.b.shape[:2], -1)
+
+
+def subject_rows(study: Study, factors: Sequence[Factor]) -> pd.DataFrame:
+    """Each subject's observed levels, with its mean covariates and its stimuli's centre and sd."""
+    design, used = study.design, study.trials.used
+    keys = [design.subject_codes(used), *(factor.codes(used) for factor in factors)]
+    group = used.groupby(keys).ngroup().to_numpy()
+    rows = used.iloc[np.unique(group, return_index=True)[1]].reset_index(drop=True)
+    for covariate in (v for v in design.variables if not isinstance(v, Factor)):
+        mean = np.bincount(group, covariate.numbers(used)) / np.bincount(group)
+        if all(factor.column != covariate.column for factor in design.factors):
+            rows[covariate.column] = [covariate.at((m - covariate.mean) / covariate.sd) for m in mean]
+    logs = np.log(used["stimulus"]).groupby(group)
+    sd = logs.std(ddof=0).clip(NARROWEST)
+    return rows.assign(log_stimulus=logs.mean().to_numpy(), log_sd=sd.to_numpy())
+
+
+def level_rows(formula: Formula) -> pd.DataFrame:
+    """Every combination of the factors' levels, at the covariates' means."""
+    combinations = list(product(*(factor.levels for factor in formula.factors)))
+    rows = pd.DataFrame(combinations, columns=[f.column for f in formula.factors], dtype=object)
+    return rows.assign(**{c.column: c.at(0) for c in formula.covariates if c.column not in rows})
+
+
+def _population(design: Design, draws: Draws) -> list[Quantity]:
+    found, spreads = [], np.log(design.hierarchy.spreads(draws.log_spreads))
+    for name, block in design.blocks.items():
+        rows = level_rows(block.formula)
+        axes = _axes(design, rows, block.formula.factors)
+        t = design.population_t(name, rows, draws.effects)
+        found.append(Quantity(f"{name}_population", *axes, t, block.prior.value))
+        for covariate in block.formula.covariates:
+            moved = rows.assign(**{covariate.column: covariate.at(1)})
+            change = (design.population_t(name, moved, draws.effects) - t) / covariate.sd
+            per = dimension(covariate.name, design)
+            found.append(Quantity(f"{name}_per_{per}", *axes, change))
+        for within, suffix in ((False, "spread"), (True, "level_spread")):
+            own = [i for i, spread in enumerate(design.spreads) if spread[:2] == (name, within)]
+            groups = [design.groups] if design.groups and not within else []
+            axes = _axes(design, level_rows(Formula(tuple((g,) for g in groups))), groups)
+            found += [Quantity(f"{name}_{suffix}", *axes, spreads[..., own], np.exp)] * bool(own)
+    return found
+
+
+def _axes(
+    design: Design, rows: pd.DataFrame, factors: Sequence[Factor]
+) -> tuple[dict[str, Sequence], np.ndarray]:
+    levels: dict[str, Sequence] = {dimension(f.column, design): f.levels for f in factors}
+    codes = [factor.codes(rows) for factor in factors]
+    if "subject" in rows:
+        levels, codes = {"subject": design.subjects, **levels}, [design.subject_codes(rows), *codes]
+    return levels, np.array(codes, int).reshape(len(levels), len(rows)).T
