@@ -34,6 +34,8 @@ _CPU_OPTIONS = {
     "xla_cpu_multi_thread_eigen": False,
 }
 
+_TRACED = ("actor/*.py", "parts/*.py", "solvers/*.py", "inference/**/*.py", "parameters/*.py", "compiled.py")
+
 _programs: dict[Hashable, Any] = {}
 _locks: defaultdict[Hashable, threading.Lock] = defaultdict(threading.Lock)
 
@@ -113,7 +115,7 @@ def _load(path: Path) -> Any:
 @cache
 def _environment() -> str:
     """Everything else that a program depends on: our source, the libraries and the machine."""
-    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    sources = sorted(path for folder in _TRACED for path in Path(__file__).parent.glob(folder))
     source = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
     libraries = [version(name) for name in ("jax", "jaxlib", "blackjax", "numpy", "scipy")]
     machine = (platform.uname(), platform.python_version(), jax.devices()[0].device_kind)

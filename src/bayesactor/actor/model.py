@@ -1,9 +1,6 @@
 """A cost, a solver and a precision: everything that decides which program gets compiled."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
-from importlib.resources import files
 from math import prod
 from typing import Literal
 
@@ -13,26 +10,20 @@ from jax import Array
 
 from bayesactor.actor.likelihood import Observed, log_likelihood
 from bayesactor.actor.points import Anchor
-from bayesactor.actor.policy import Policy, Span, adaptive_policy, rising_policy, straight_policy
-from bayesactor.parameters.costs import Cost
-from bayesactor.parts.costs import inverted_gaussian
+from bayesactor.actor.policy import Policy, Span, adaptive_policy, even_policy, rising_policy, straight_policy
 from bayesactor.parts.perception import perceive
-from bayesactor.solvers.closed_form import CLOSED_FORMS, ClosedFormSolver
 from bayesactor.solvers.exact import ExactSolver
-from bayesactor.solvers.general_problem import GeneralProblem
-from bayesactor.solvers.network import Network
-from bayesactor.solvers.power_network import PowerNetworkSolver
+from bayesactor.solvers.general_network import GeneralNetworkSolver
 from bayesactor.solvers.power_problem import PowerProblem
 from bayesactor.solvers.problem import Problem, Solver, Values, log_ratio
 
-Ranges = Mapping[str, tuple[float, float]]  # of each parameter; both ends equal if it is fixed
-Table = Literal["straight", "rising", "adaptive"]
+Table = Literal["straight", "rising", "even", "adaptive"]
 
 
 @dataclass(frozen=True)
 class Precision:
     cost_nodes: int  # of the quadrature for the expected cost
-    rising_nodes: int  # 0: use the adaptive table whatever the cost
+    nodes: int  # of a rising or even table; 0: use the adaptive table whatever the cost
     adaptive: tuple[int, int]  # nodes per round, and rounds
     pieces: int  # of a rounded response's interval
     dtype: str
@@ -45,6 +36,7 @@ LADDER = (
     Precision(20, 64, (10, 15), 3, "float32"),
 )
 EXACT = Precision(32, 0, (16, 18), 8, "float64")
+NEURAL = Precision(16, 0, (16, 18), 8, "float64")
 # EXACT to well within what a fit can notice, in a fifth of the time.
 CHECK = Precision(20, 0, (10, 16), 5, "float64")
 
@@ -66,8 +58,11 @@ class Model:
             return straight_policy(self.problem, self.solver, values)
         if self.table == "rising":
             assert isinstance(self.problem, PowerProblem)
-            nodes = self.precision.rising_nodes
+            nodes = self.precision.nodes
             return rising_policy(self.problem, self.solver, values, span, nodes)
+        if self.table == "even":
+            assert isinstance(self.solver, GeneralNetworkSolver)
+            return even_policy(self.problem, self.solver, values, span, self.precision.nodes)
         rounds = self.precision.adaptive
         return adaptive_policy(self.problem, self.solver, values, span, *rounds)
 
@@ -86,7 +81,8 @@ class Model:
     def log_ratio(self, values: Values, x: Array) -> Array:
         """log a - x for beliefs with the log median x; GIVE_UP for giving up."""
         case, offset = self.problem.reduce(x, perceive(values).belief_sd, values)
-        return log_ratio(self.solver.solve(self.problem, case), offset)
+        solve = self.solver.sketch if self.table == "even" else self.solver.solve  # type: ignore[attr-defined]
+        return log_ratio(solve(self.problem, case), offset)
 
     def covers(self, values: Values, x: Array) -> Array:
         """Whether the solver is valid for these beliefs."""
@@ -102,17 +98,21 @@ class Model:
         perception = perceive(values)
         x = perception.log_median(anchor.stimulus, jnp.log(values["mu_0"]))
         side = np.array([[-1.0], [1.0]])
+        # The policy is asked about noises no larger than the data allow.
+        excess = jnp.hypot(perception.scatter, values["sigma_r"]) / (1.3 * anchor.response_sd)
+        tame = (1 + excess**8 + perception.belief_sd**8) ** -0.125
+        tamed = {**values, **{name: tame * values[name] for name in ("sigma", "sigma_0", "sigma_r")}}
         if isinstance(self.problem, PowerProblem) and self.problem.convex:
             # Asking which belief leads to the observed responses is regular even near giving up.
             tilt, reach = self.tilt, anchor.response_sd
             along = (1 - tilt) * x + tilt * anchor.response + side * reach
-            case, offset = self.problem.reduce(along, perception.belief_sd, values, tilt)
+            case, offset = self.problem.reduce(along, tame * perception.belief_sd, tamed, tilt)
             ratio = self.solver.solve(self.problem, case) + offset
         else:
             tilt, reach = 0.0, anchor.stimulus_sd * perception.weight
-            ratio = jnp.log(jnp.exp(self.log_ratio(values, x + side * reach)) + 0.1)
+            ratio = jnp.log(jnp.exp(self.log_ratio(tamed, x + side * reach)) + 0.1)
         bend = (ratio[1] - ratio[0]) / (2 * reach)
-        gain = (1 + (1 - tilt) * bend).clip(0.05) / (1 - tilt * bend).clip(0.05)
+        gain = jnp.hypot(1 + (1 - tilt) * bend, 0.1) / jnp.hypot(1 - tilt * bend, 0.1)
         variance = (gain * perception.scatter) ** 2 + values["sigma_r"] ** 2
         slope, level = jnp.log(gain * perception.weight + 0.1), x + ratio.mean(axis=0)
         return jnp.stack([slope, jnp.log(variance) / 2, level, 1.05 - perception.weight])
@@ -135,37 +135,9 @@ class Model:
 
     @property
     def table_nodes(self) -> int:
-        sizes = {"rising": self.precision.rising_nodes, "adaptive": prod(self.precision.adaptive)}
-        return sizes.get(self.table, 2)
+        sizes = {"straight": 2, "adaptive": prod(self.precision.adaptive)}
+        return sizes.get(self.table, self.precision.nodes)
 
     @property
     def solver_name(self) -> str:
-        names = {ClosedFormSolver: "closed form", ExactSolver: "exact"}
-        return names.get(type(self.solver), "neural")
-
-
-def build_model(cost: Cost, ranges: Ranges, solver: str, precision: Precision) -> Model:
-    """The simplest model that is right wherever the parameters can go."""
-    ranges = {name: (value, value) for name, value in cost.constants} | dict(ranges)
-    if not cost.is_power:
-        general = GeneralProblem(inverted_gaussian, ("width", "beta", "gamma"), precision.cost_nodes)
-        return Model(general, ExactSolver(), "adaptive", precision)
-
-    alpha, gamma = ranges["alpha"], ranges["gamma"]
-    effortless = ranges["beta"] == (1, 1)
-    convex = alpha[0] >= 1 and (effortless or gamma[0] >= 1)
-    table: Table = "rising" if convex and precision.rising_nodes else "adaptive"
-    if effortless or len({*alpha, *gamma}) == 1:
-        table = "straight"
-    tilt = 0.5 if alpha[1] <= 1 else 1.0
-    chosen: Solver = ExactSolver()
-    if solver != "neural" and cost.name in CLOSED_FORMS:
-        chosen = ClosedFormSolver()
-    elif solver != "exact" and convex:
-        chosen = PowerNetworkSolver(shipped_network("power"))
-    return Model(PowerProblem(convex, precision.cost_nodes), chosen, table, precision, tilt=tilt)
-
-
-@cache
-def shipped_network(name: str) -> Network:
-    return Network.load(str(files("bayesactor.solvers") / "weights" / f"{name}.npz"))
+        return "exact" if self.searches else "neural" if hasattr(self.solver, "network") else "closed form"

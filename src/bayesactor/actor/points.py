@@ -62,19 +62,6 @@ class Points:
     def cell_sums(self, values: np.ndarray, axis: int = -1) -> np.ndarray:
         return np.add.reduceat(values, self.starts[:-1], axis=axis)
 
-    def of_cells(self, first: int, end: int) -> "Points":
-        part, cells = slice(self.starts[first], self.starts[end]), slice(first, end)
-        inside = (self.of_trial >= part.start) & (self.of_trial < part.stop)
-        return Points(
-            self.cell[part] - first,
-            Observed(*(array[part] for array in self.observed)),
-            self.count[part],
-            self.of_trial[inside] - part.start,
-            self.log_jacobian[part],
-            Anchor(*(array[cells] for array in self.anchor)),
-            Span(*(array[cells] for array in self.span)),
-        )
-
     @cached_property
     def rows(self) -> tuple[np.ndarray, Observed, np.ndarray]:
         """The points in padded rows of one cell each: the rows' cells, points and real places."""

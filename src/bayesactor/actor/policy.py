@@ -1,4 +1,4 @@
-"""The policy g(x) = log a as a table, in three ways (docs/numerics.md, "The policy table").
+"""The policy g(x) = log a as a table, in four ways (docs/numerics.md, "The policy table").
 
 Tables have the shape (nodes, cells); values and spans have one entry per cell.
 """
@@ -14,6 +14,7 @@ from scipy.interpolate import make_interp_spline
 
 from bayesactor.parts.perception import perceive
 from bayesactor.solvers.exact import over_cases
+from bayesactor.solvers.general_network import GeneralNetworkSolver
 from bayesactor.solvers.power_problem import PowerProblem
 from bayesactor.solvers.problem import GIVE_UP, Problem, Solver, Values, log_ratio
 
@@ -90,6 +91,18 @@ def _rising_layout(count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     unbias[1:-1] -= np.diff(np.eye(count), n=2, axis=0) / 12
     nodes = spaced(nodes_at)
     return spaced(solved_at)[:, None], unbias @ nodes[:, None], unbias @ spline(nodes)
+
+
+def even_policy(
+    problem: Problem, solver: GeneralNetworkSolver, values: Values, span: Span, count: int
+) -> Policy:
+    """For any cost with a network: fixed nodes, which suffice where the policy is smooth."""
+    perception = perceive(values)
+    low, high = _belief_range(values, span)
+    place = np.linspace(-1, 1, count)[:, None]
+    x = (low + high) / 2 + (high - low) / 2 * place + perception.scatter * (2.2 * place + 2 * place**3)
+    case, offset = problem.reduce(x, perception.belief_sd, values)
+    return _from_nodes(x, log_ratio(solver.sketch(problem, case), offset))
 
 
 def adaptive_policy(

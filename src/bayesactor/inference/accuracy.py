@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesactor.actor.model import CHECK, LADDER, Model, Precision, build_model
+from bayesactor.actor.choice import build_model
+from bayesactor.actor.model import CHECK, LADDER, Model, Precision
 from bayesactor.inference.design import Draws
 from bayesactor.inference.study import Study
 from bayesactor.inference.target import Target

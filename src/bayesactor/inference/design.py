@@ -7,13 +7,13 @@ the population has standard normal `effects` and log `spreads` (docs/numerics.md
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bayesactor.inference.formulas import Factor, Formula, centred_basis
-from bayesactor.limits import MAX_CELLS, refuse_above
+from bayesactor.inference.formulas import Covariate, Factor, Formula, centred_basis, level_codes
 from bayesactor.parameters.priors import Links, Prior
 from bayesactor.trials.table import Trials
 
@@ -101,10 +101,8 @@ class Block:
     def subject_columns(self, table: pd.DataFrame) -> np.ndarray:
         if not self.pooled:
             return self.formula.matrix(table)[:, self.kept]
-        code, count = np.zeros(len(table), int), 1
-        for factor in self.within:
-            code, count = code * len(factor.levels) + factor.codes(table), count * len(factor.levels)
-        return np.hstack([np.ones((count, 1)), centred_basis(count)])[code]
+        count = prod(len(factor.levels) for factor in self.within)
+        return np.hstack([np.ones((count, 1)), centred_basis(count)])[level_codes(self.within, table)]
 
 
 class Spread(NamedTuple):
@@ -113,28 +111,68 @@ class Spread(NamedTuple):
     group: int | None = None
 
 
+@dataclass(frozen=True, eq=False)
 class Design:
-    def __init__(
-        self,
+    trials: Trials
+    priors: Mapping[str, Prior]
+    blocks: Mapping[str, Block]  # of the free parameters
+    pooled: bool
+    groups: Factor | None  # that differ in spread
+
+    @classmethod
+    def of(
+        cls,
         trials: Trials,
         priors: Mapping[str, Prior],
         formulas: Mapping[str, Formula],
         pooled: bool,
-        groups: Factor | None = None,
-    ) -> None:
-        self.names, self.links = tuple(priors), Links.of(list(priors.values()))
-        self.subjects, self.pooled, self.groups = trials.subjects, pooled, groups
-        self.variables = list(dict.fromkeys(v for f in formulas.values() for v in f.variables))
-        self.cells, self.cell_of_trial = self._find_cells(trials.used)
-        self.blocks = {
+        groups: Factor | None,
+    ) -> "Design":
+        blocks = {
             name: _block(name, prior, formulas.get(name, Formula()), pooled, trials)
             for name, prior in priors.items()
             if not prior.fixed
         }
+        return cls(trials, priors, blocks, pooled, groups)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self.priors)
+
+    @property
+    def subjects(self) -> list:
+        return self.trials.subjects
+
+    @cached_property
+    def links(self) -> Links:
+        return Links.of(list(self.priors.values()))
+
+    @cached_property
+    def formula(self) -> Formula:
+        """The terms of all parameters together."""
+        terms = {frozenset(term): term for b in self.blocks.values() for term in b.formula.terms}
+        return Formula(tuple(terms.values()))
+
+    @property
+    def variables(self) -> list[Factor | Covariate]:
+        return self.formula.variables
+
+    @cached_property
+    def cell_of_trial(self) -> np.ndarray:
+        """Cells are sorted by subject, in an order that does not depend on that of the trials."""
+        used = self.trials.used
+        keys = [v.codes(used) if isinstance(v, Factor) else v.numbers(used) for v in self.variables]
+        return used.groupby([self.subject_codes(used), *keys]).ngroup().to_numpy()
+
+    @cached_property
+    def cells(self) -> pd.DataFrame:
+        """Each cell's first trial."""
+        first = np.unique(self.cell_of_trial, return_index=True)[1]
+        return self.trials.used.iloc[first].reset_index(drop=True)
 
     @property
     def factors(self) -> list[Factor]:
-        return [variable for variable in self.variables if isinstance(variable, Factor)]
+        return self.formula.factors
 
     @cached_property
     def free(self) -> np.ndarray:
@@ -200,16 +238,6 @@ class Design:
         log_spreads = rng.normal(size=(count, len(self.spreads)))
         mean, variance = self.hierarchy.moments(effects, log_spreads)
         return Draws(rng.normal(mean, np.sqrt(variance)), effects, log_spreads)
-
-    def _find_cells(self, used: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
-        """One row for each cell, in an order that does not depend on that of the trials."""
-        keys = [v.codes(used) if isinstance(v, Factor) else v.numbers(used) for v in self.variables]
-        stacked = pd.DataFrame(dict(enumerate([self.subject_codes(used), *keys])))
-        cell = stacked.groupby(list(stacked.columns)).ngroup().to_numpy()
-        first = np.unique(cell, return_index=True)[1]
-        cure = "Round a covariate that changes from trial to trial."
-        refuse_above(len(first), MAX_CELLS, "combinations of subject and condition", cure)
-        return used.iloc[first].reset_index(drop=True), cell
 
     def _columns(self, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         own = np.hstack([block.subject_columns(table) for block in self.blocks.values()])

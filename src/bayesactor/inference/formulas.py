@@ -109,6 +109,14 @@ def term_name(term: Term) -> str:
     return ":".join(variable.name for variable in term)
 
 
+def level_codes(factors: Sequence[Factor], table: pd.DataFrame) -> np.ndarray:
+    """Each row's place among all combinations of the factors' levels."""
+    code = np.zeros(len(table), int)
+    for factor in factors:
+        code = code * len(factor.levels) + factor.codes(table)
+    return code
+
+
 def centred_basis(count: int) -> np.ndarray:
     """Orthonormal columns that span the effects which sum to zero (Helmert's)."""
     size = np.arange(1, count)

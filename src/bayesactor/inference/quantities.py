@@ -12,7 +12,7 @@ from bayesactor.actor.batches import elementwise
 from bayesactor.actor.model import Model
 from bayesactor.actor.points import NARROWEST, Anchor
 from bayesactor.inference.design import Design, Draws
-from bayesactor.inference.formulas import Factor, Formula
+from bayesactor.inference.formulas import Factor, Formula, level_codes
 from bayesactor.inference.study import Study
 from bayesactor.inference.target import valuation_of
 
@@ -67,23 +67,19 @@ def quantities(study: Study, model: Model, draws: Draws) -> list[Quantity]:
         t = design.map_of(rows).only(design.names.index(name)).t(draws.b, draws.effects)[..., 0]
         found.append(Quantity(name, *_axes(design, rows, block.formula.factors), t, block.prior.value))
     rows = subject_rows(study, design.factors)
-    cells, axes = design.map_of(rows), _axes(design, rows, design.factors)
-    described = behaviour(study, model, draws, lambda part: cells.t(part.b, part.effects), rows)
-    return found + [Quantity(name, *axes, t) for name, t in zip(BEHAVIOUR, described, strict=True)]
-
-
-def behaviour(
-    study: Study, model: Model, draws: Draws, t: Callable[[Draws], np.ndarray], rows: pd.DataFrame
-) -> np.ndarray:
-    """The slope, bias and variability of the actors that `t` finds for these rows."""
-    centre, sd = rows["log_stimulus"].to_numpy() - np.log(study.scale), rows["log_sd"].to_numpy()
-    anchor, flat, valuation = Anchor(centre, sd, centre, sd), draws.flat(), valuation_of(study)
+    cells, axes, flat = design.map_of(rows), _axes(design, rows, design.factors), draws.flat()
     step = max(1, _CELL_DRAWS_AT_A_TIME // len(rows))
-    parts = [
-        elementwise(type(model).behaviour, model, valuation.values(t(flat.take(np.s_[at : at + step]))), anchor)
-        for at in range(0, len(flat.b), step)
-    ]
-    return np.concatenate(parts, axis=1).reshape(3, *draws.b.shape[:2], -1)
+    parts = (flat.take(np.s_[at : at + step]) for at in range(0, len(flat.b), step))
+    described = [behaviour(study, model, cells.t(part.b, part.effects), rows) for part in parts]
+    stacked = np.concatenate(described, axis=1).reshape(3, *draws.b.shape[:2], -1)
+    return found + [Quantity(name, *axes, t) for name, t in zip(BEHAVIOUR, stacked, strict=True)]
+
+
+def behaviour(study: Study, model: Model, t: np.ndarray, rows: pd.DataFrame) -> np.ndarray:
+    """The slope, bias and variability of these actors, around each row's stimuli."""
+    centre, sd = rows["log_stimulus"].to_numpy() - np.log(study.scale), rows["log_sd"].to_numpy()
+    values = valuation_of(study).values(t)
+    return elementwise(type(model).behaviour, model, values, Anchor(centre, sd, centre, sd))
 
 
 def subject_rows(study: Study, factors: Sequence[Factor]) -> pd.DataFrame:
@@ -96,9 +92,20 @@ def subject_rows(study: Study, factors: Sequence[Factor]) -> pd.DataFrame:
         mean = np.bincount(group, covariate.numbers(used)) / np.bincount(group)
         if all(factor.column != covariate.column for factor in design.factors):
             rows[covariate.column] = [covariate.at((m - covariate.mean) / covariate.sd) for m in mean]
-    logs = np.log(used["stimulus"]).groupby(group)
-    sd = logs.std(ddof=0).clip(NARROWEST)
-    return rows.assign(log_stimulus=logs.mean().to_numpy(), log_sd=sd.to_numpy())
+    return rows.assign(**stimulus_ranges(used, group).to_dict("list"))
+
+
+def stimulus_ranges(trials: pd.DataFrame, group: np.ndarray) -> pd.DataFrame:
+    logs = np.log(trials["stimulus"]).groupby(group)
+    return pd.DataFrame({"log_stimulus": logs.mean(), "log_sd": logs.std(ddof=0).clip(NARROWEST)})
+
+
+def typical_rows(study: Study) -> pd.DataFrame:
+    """Every combination of all factors' levels, with the range of its stimuli."""
+    design, used = study.design, study.trials.used
+    rows, code = level_rows(design.formula), level_codes(design.factors, used)
+    overall = stimulus_ranges(used, 0 * code).iloc[0]
+    return rows.join(stimulus_ranges(used, code).reindex(rows.index).fillna(overall))
 
 
 def level_rows(formula: Formula) -> pd.DataFrame:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from bayesactor.actor.model import Model
 from bayesactor.inference.accuracy import TOLERANCE, ExactCheck, ladder
 from bayesactor.inference.design import Draws
 from bayesactor.inference.diagnostics import MAX_DIVERGENT, MAX_PARETO_K, Convergence
@@ -17,7 +16,7 @@ from bayesactor.inference.samplers.importance import ImportanceSampler
 from bayesactor.inference.samplers.pilot import find_pilot, unvisited_modes
 from bayesactor.inference.study import Study
 from bayesactor.inference.target import Target
-from bayesactor.jobs.progress import Progress
+from bayesactor.jobs.progress import Progress, silent
 from bayesactor.jobs.threads import in_parallel
 
 _FIRST_DRAWS = 200  # in each chain
@@ -30,21 +29,63 @@ _IMPORTANCE_COEFFICIENTS = 16  # with more, importance sampling is not worth try
 class Sample:
     draws: Draws
     diverging: np.ndarray
-    model: Model
+    rung: int  # of the ladder of models
     quantities: list[Quantity]
     convergence: Convergence
     checks: dict[str, Any]
     finished: float  # the clock at the last draw
 
 
-def sample(study: Study, rng: np.random.Generator, progress: Progress, count: int) -> Sample:
-    """A hierarchy, or one subject; a subject gets about `count` draws in each chain."""
+def sample(study: Study, progress: Progress) -> Sample:
     progress("Searching for modes", 0)
+    rng = np.random.default_rng(study.settings.seed)
+    if study.pooled:
+        return _by_chains(study, Target.of(study, ladder(study)[0]), rng, progress, None)
+    if len(study.trials.subjects) == 1:
+        return _one_subject(study, rng, progress, 5 * study.settings.ess // 2)
+    rows, done = dict(list(study.trials.used.groupby("subject"))), []
+    alone = [study.on_rows(rows[subject]) for subject in study.trials.subjects]
+
+    def fit_one(task: tuple[Study, np.random.Generator]) -> Sample:
+        done.append(result := _one_subject(*task, silent, 3 * study.settings.ess // 2))
+        progress("Fitting each subject", len(done) / len(alone))
+        return result
+
+    return _side_by_side(study, in_parallel(fit_one, zip(alone, rng.spawn(len(alone)), strict=True)))
+
+
+def _one_subject(study: Study, rng: np.random.Generator, progress: Progress, count: int) -> Sample:
+    """With `count` draws in each chain."""
     target = Target.of(study, ladder(study)[0])
-    alone = not study.pooled and target.hierarchy.own_variance.size <= _IMPORTANCE_COEFFICIENTS
-    weighted = alone and study.settings.sampler == "auto"
+    small = target.hierarchy.own_variance.size <= _IMPORTANCE_COEFFICIENTS
+    weighted = small and study.settings.sampler == "auto"
     result = _by_importance(study, target, rng, progress, count) if weighted else None
-    return result or _by_chains(study, target, rng, progress)
+    return result or _by_chains(study, target, rng, progress, count)
+
+
+def _side_by_side(study: Study, samples: list[Sample]) -> Sample:
+    first = samples[0]
+    draws = first.draws._replace(b=np.concatenate([one.draws.b for one in samples], axis=2))
+    rung = max(one.rung for one in samples)
+    # The summary goes through the quantities, and within each through the subjects.
+    quantity = [i for one in samples for i, q in enumerate(one.quantities) for _ in q.codes]
+    measures = np.concatenate([one.convergence for one in samples], axis=1)
+    checks = {
+        "sampler": " and ".join(sorted({one.checks["sampler"] for one in samples})),
+        "likelihood_error": float(np.max([one.checks["likelihood_error"] for one in samples])),
+        "unvisited_modes": [name for one in samples for name in one.checks["unvisited_modes"]],
+    }
+    if tails := [one.checks["pareto_k"] for one in samples if "pareto_k" in one.checks]:
+        checks["pareto_k"] = max(tails)
+    return Sample(
+        draws,
+        max((one.diverging for one in samples), key=np.mean),  # the worst subject's
+        rung,
+        quantities(study, ladder(study)[rung], draws),
+        Convergence(*measures[:, np.argsort(quantity, kind="stable")]),
+        checks,
+        max(one.finished for one in samples),
+    )
 
 
 def _by_importance(
@@ -71,20 +112,23 @@ def _by_importance(
     if unvisited or not pareto_k < MAX_PARETO_K or convergence.shortfall(study.settings.ess) > 1:
         return None
     checks = {"sampler": "importance", "pareto_k": pareto_k, "likelihood_error": error, "unvisited_modes": []}
-    return Sample(draws, np.zeros(b.shape[:2], bool), target.model, found, convergence, checks, finished)
+    return Sample(draws, np.zeros(b.shape[:2], bool), check.models.index(target.model), found, convergence, checks, finished)
 
 
-def _by_chains(study: Study, target: Target, rng: np.random.Generator, progress: Progress) -> Sample:
+def _by_chains(study: Study, target: Target, rng: np.random.Generator, progress: Progress, kept: int | None) -> Sample:
+    """Each chain is thinned to `kept` draws, if that is given."""
     settings = study.settings
     chains = Chains(target, find_pilot(target), settings.sampler, rng, progress)
     chains.warm_up()
     _mend_likelihood(study, chains, spare=0.75)
     chains.discard()
-    count, budget, fresh_starts = _FIRST_DRAWS, settings.max_draws, 1
+    count, budget, fresh_starts = kept or _FIRST_DRAWS, settings.max_draws, 1
     while True:
         chains.extend(min(count, budget))
         budget, finished = budget - count, time.perf_counter()
         draws, diverging = chains.draws, chains.history.diverging
+        if kept:
+            draws = draws.take(np.s_[:, np.linspace(0, diverging.shape[1] - 1, kept).astype(int)])
         progress("Checking", 1)
         found = quantities(study, chains.target.model, draws)
         convergence, have = Convergence.of(found), diverging.shape[1]
@@ -93,7 +137,7 @@ def _by_chains(study: Study, target: Target, rng: np.random.Generator, progress:
         if may_restart and diverging.sum() > MAX_DIVERGENT * diverging.size * np.clip(shortfall, 1, 3):
             chains.acceptance = 1 - (1 - chains.acceptance) / 2.5
             chains.retune()
-        elif may_restart and fresh_starts and convergence.ess_bulk.min() < _SLOW * diverging.size:
+        elif may_restart and fresh_starts and convergence.ess_bulk.min() < _SLOW * CHAINS * min(have, kept or have):
             fresh_starts -= 1
             chains.start_over()
         elif shortfall > 1 and budget > 0:
@@ -112,7 +156,7 @@ def _by_chains(study: Study, target: Target, rng: np.random.Generator, progress:
         "likelihood_error": error,
         "unvisited_modes": [study.design.subjects[index] for index in unvisited],
     }
-    return Sample(draws, diverging, model, found, convergence, checks, finished)
+    return Sample(draws, diverging, ladder(study).index(model), found, convergence, checks, finished)
 
 
 def _mend_likelihood(study: Study, chains: Chains, spare: float) -> float:

@@ -64,6 +64,15 @@ def check_settings(cost: Cost, options: Mapping[str, Any]) -> Settings:
     return Settings(**given)
 
 
+def for_cost(options: Mapping[str, Any], cost: Cost) -> dict[str, Any]:
+    """The options without what they say about parameters that this cost lacks."""
+    by_name = (option for option in ("fix", "prior", "vary") if options.get(option))
+    return dict(options) | {
+        option: {name: value for name, value in options[option].items() if name in cost.parameters}
+        for option in by_name
+    }
+
+
 def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
     if value not in choices:
         named = " or ".join(f'"{choice}"' for choice in choices if choice)

@@ -4,13 +4,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from bayesactor.errors import InputError
 from bayesactor.inference.design import Design
 from bayesactor.inference.formulas import Factor, Formula, factor_of, parse_formula
 from bayesactor.inference.settings import Settings
+from bayesactor.limits import MAX_CELLS, refuse_above
 from bayesactor.parameters.costs import Cost
-from bayesactor.parameters.priors import THESIS, THESIS_STIMULI, Prior, choose_priors
+from bayesactor.parameters.priors import THESIS_STIMULI, Prior, choose_priors, with_preset
 from bayesactor.trials.grid import Grid, find_grid
 from bayesactor.trials.screening import describe_losses, screen
 from bayesactor.trials.table import Trials
@@ -39,13 +41,19 @@ class Study:
                 f"The thesis's priors suit stimuli between {low} and {high}, but these lie around"
                 f" {self.typical:.3g}. Convert the unit, or use the default priors."
             )
+        if not self.cost.has_actor and (self.trials.used["response"] == 0).any():
+            raise InputError(f'"{self.cost.name}" cannot describe giving up. Use --zeros set-aside.')
         if not self.design.blocks:
             raise InputError("Every parameter is fixed, so there is nothing to fit.")
+        cure = "Round a covariate that changes from trial to trial."
+        refuse_above(len(self.design.cells), MAX_CELLS, "combinations of subject and condition", cure)
         self._check_spread_of_responses()
         return self
 
     @property
     def scale(self) -> float:
+        if not self.cost.has_actor:
+            return self.typical
         return self.settings.scale or (1.0 if self.settings.priors == "thesis" else self.typical)
 
     @property
@@ -54,13 +62,11 @@ class Study:
 
     @cached_property
     def priors(self) -> dict[str, Prior]:
-        fix, prior = dict(self.settings.fix), dict(self.settings.prior)
-        if self.settings.priors == "thesis":
-            fix, prior = ({} if "lapse" in prior else {"lapse": 0}) | fix, THESIS | prior
+        fix, prior = with_preset(self.settings.priors, self.settings.fix, self.settings.prior)
         return choose_priors(self.cost.parameters, fix, prior, self.typical, self.log_sd)
 
-    @cached_property
-    def formulas(self) -> dict[str, Formula]:
+    @property
+    def written_formulas(self) -> dict[str, str]:
         vary, used = self.settings.vary, self.trials.used
         if vary is None:
             several = "condition" in used and used["condition"].nunique() > 1
@@ -69,16 +75,27 @@ class Study:
         assert isinstance(vary, dict)
         for name in (name for name in vary if self.priors[name].fixed):
             raise InputError(f"{name} is {self.priors[name].text}, so it cannot vary.")
-        return {name: parse_formula(name, text, self.trials) for name, text in vary.items()}
+        return vary
+
+    @cached_property
+    def formulas(self) -> dict[str, Formula]:
+        return {name: parse_formula(name, text, self.trials) for name, text in self.written_formulas.items()}
 
     @cached_property
     def design(self) -> Design:
-        return Design(self.trials, self.priors, self.formulas, self.pooled, self._groups())
+        return Design.of(self.trials, self.priors, self.formulas, self.pooled, self._groups())
 
     def with_settings(self, cost: Cost, settings: Settings) -> "Study":
         """The same rows and scale, for another fit."""
         grid = find_grid(self.trials.used["response"].to_numpy(), settings.resolution)
         return replace(self, cost=cost, settings=settings, grid=grid).checked()
+
+    def on_rows(self, rows: pd.DataFrame) -> "Study":
+        """Some of the trials, with this table's priors and coding of conditions."""
+        study = replace(self, trials=replace(self.trials, table=rows))
+        design = replace(self.design, trials=study.trials)
+        vars(study).update(priors=self.priors, formulas=self.formulas, design=design)
+        return study
 
     def notices(self) -> list[str]:
         notices = describe_losses(self.trials)

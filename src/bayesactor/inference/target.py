@@ -1,6 +1,6 @@
 """The posterior density that every sampler targets, evaluated for arrays of draws."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -53,19 +53,6 @@ class Target:
 
     def subject_sums(self, by_cell: np.ndarray, axis: int = -1) -> np.ndarray:
         return np.add.reduceat(by_cell, self.first_cells[:-1], axis=axis)
-
-    def alone(self, subject: int) -> "Target":
-        """One subject of a design without pooling."""
-        first, end = self.first_cells[subject : subject + 2]
-        cells = {name: getattr(self.cell_map, name)[first:end] for name in ("offset", "own", "shared")}
-        by_subject = ("mean_map", "own_variance", "spread_map")
-        own = {name: getattr(self.hierarchy, name)[[subject]] for name in by_subject}
-        return replace(
-            self,
-            cell_map=self.cell_map._replace(subject=np.zeros(end - first, int), **cells),
-            hierarchy=self.hierarchy._replace(**own),
-            points=self.points.of_cells(first, end),
-        )
 
     def log_densities(self, t: np.ndarray) -> np.ndarray:
         """Of each point, for t of the shape (draws, cells, parameters)."""

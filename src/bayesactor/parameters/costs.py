@@ -1,11 +1,11 @@
 """The 28 built-in costs as data: names, formulas and parameters."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from bayesactor.errors import InputError, suggestion
-from bayesactor.parameters.catalogue import PARAMETERS, Parameter
+from bayesactor.parameters.catalogue import PARAMETERS, REGRESSION_PARAMETERS, Parameter
 
 _ASYMMETRY = "·2·(asymmetry if e > 0 else 1 − asymmetry)"
 # name: (formula, parameters, constants). Power errors and efforts are all one formula inside.
@@ -32,18 +32,21 @@ class Cost:
     formula: str
     own_parameters: tuple[Parameter, ...]
     constants: tuple[tuple[str, float], ...] = ()
-    function: Callable[..., Any] | None = None  # only a user's cost has one
+    # Only a user's cost has these. The function is missing in a fit that was loaded without it.
+    function: Callable[..., Any] | None = field(default=None, compare=False, repr=False)
+    fingerprint: str = ""
+    has_actor: bool = True  # a yardstick takes the place of a cost, but has none
 
     @property
     def parameters(self) -> dict[str, Parameter]:
         """Every parameter of an actor with this cost, in the order of reports."""
-        shared = [PARAMETERS[name] for name in ("sigma", "sigma_0", "mu_0", "sigma_r")]
+        shared = [PARAMETERS[name] for name in ("sigma", "sigma_0", "mu_0", "sigma_r") if self.has_actor]
         return {p.name: p for p in (*shared, *self.own_parameters, PARAMETERS["lapse"])}
 
     @property
     def varying(self) -> tuple[str, ...]:
         """What differs between conditions unless the user says otherwise."""
-        return ("sigma", "mu_0", "sigma_r")
+        return ("sigma", "mu_0", "sigma_r") if self.has_actor else ("intercept", "exponent", "noise")
 
     @property
     def built_in(self) -> bool:
@@ -52,6 +55,14 @@ class Cost:
     @property
     def is_power(self) -> bool:
         return self.built_in and PARAMETERS["width"] not in self.own_parameters
+
+    @property
+    def has_effort(self) -> bool:
+        return self.built_in and "beta" in self.parameters
+
+    def require_actor(self) -> None:
+        if not self.has_actor:
+            raise InputError(f'"{self.name}" is a yardstick without an actor, so this is not on offer.')
 
     def parameter(self, name: str) -> Parameter:
         if name not in self.parameters:
@@ -76,15 +87,41 @@ def _combine(error: str, effort: str) -> Cost:
 
 COSTS = {cost.name: cost for cost in (_combine(e, f) for e in ERRORS for f in EFFORTS)}
 DEFAULT_COST = "power+linear"
+_PLAIN = (("noise_slope", 0), ("skew", 0), ("degrees", 1e6))
+YARDSTICKS = {
+    "regression": Cost("regression", "a power law with skewed, heavy-tailed noise", REGRESSION_PARAMETERS, has_actor=False),
+    "power_law": Cost("power_law", "a power law with normal noise", REGRESSION_PARAMETERS[:3], _PLAIN, has_actor=False),
+}
 
 
-def find_cost(cost: str | Cost) -> Cost:
-    if isinstance(cost, Cost):
+def find_cost(cost: Any) -> Cost:
+    """By its name, from "FILE.py:NAME", or from a function."""
+    if isinstance(cost, Cost) and not cost.function:
         return cost
+    if isinstance(cost, Cost) or callable(cost) or ".py:" in str(cost):
+        from bayesactor.parts.own_cost import checked_cost
+
+        return checked_cost(cost)
     name = str(cost).replace(" ", "")
-    if name not in COSTS:
+    if name not in COSTS | YARDSTICKS:
         raise InputError(
             f'There is no cost "{cost}".{suggestion(name, COSTS)}'
             " `bayesactor costs` lists them all."
         )
-    return COSTS[name]
+    return (COSTS | YARDSTICKS)[name]
+
+
+def cost_record(cost: Cost) -> str | dict[str, Any]:
+    """What a saved fit keeps of a cost: never its code."""
+    if not cost.fingerprint:
+        return cost.name
+    parameters = [asdict(parameter) for parameter in cost.own_parameters]
+    return {"name": cost.name, "formula": cost.formula, "fingerprint": cost.fingerprint, "parameters": parameters}
+
+
+def cost_from_record(record: str | dict[str, Any]) -> Cost:
+    if isinstance(record, str):
+        return find_cost(record)
+    own = ({k: tuple(v) if isinstance(v, list) else v for k, v in p.items()} for p in record["parameters"])
+    parameters = tuple(Parameter(**fields) for fields in own)
+    return Cost(record["name"], record["formula"], parameters, fingerprint=record["fingerprint"])

@@ -152,6 +152,15 @@ def _distribution(text: str, where: str) -> Any:
     return distribution
 
 
+def with_preset(
+    preset: str, fix: Mapping[str, float], prior: Mapping[str, str]
+) -> tuple[Mapping[str, float], Mapping[str, str]]:
+    """The fixed values and priors of a preset, except where the user chose others."""
+    if preset != "thesis":
+        return fix, prior
+    return {**({} if "lapse" in prior else {"lapse": 0}), **fix}, {**THESIS, **prior}
+
+
 def choose_priors(
     parameters: Mapping[str, Parameter],
     fix: Mapping[str, float],

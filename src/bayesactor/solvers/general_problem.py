@@ -19,6 +19,8 @@ class GeneralProblem:
     parameters: tuple[str, ...]
     nodes: int = 32  # on each side of the kink
     convex: bool = False
+    fingerprint: str = ""  # stands for the function in the keys of compiled programs
+    domains: tuple[tuple[float, float], ...] = ()  # of the parameters
 
     def reduce(self, x: Array, belief_sd: Array, values: Values) -> tuple[Values, Array]:
         own = {name: values[name] for name in ("sigma_r", *self.parameters)}
@@ -26,10 +28,10 @@ class GeneralProblem:
 
     def value(self, shift: Array, case: Values) -> Array:
         ratio, stimulus, weight = self._points(shift, case)
-        idle = self._cost(0 * stimulus, stimulus, case)
+        idle = self._cost(1e-300 * stimulus, stimulus, case)
         acting = self._cost(ratio * stimulus, stimulus, case)
-        # Where doing nothing costs infinitely much, any action has to beat it.
-        return (weight * jnp.where(idle < jnp.inf, acting - idle, acting - 1e6)).sum()
+        # Where doing nothing costs vastly much, any action has to beat it.
+        return (weight * jnp.where(idle < 1e6, acting - idle, acting - 1e6)).sum()
 
     def marginal(self, shift: Array, case: Values) -> Array:
         ratio, stimulus, weight = self._points(shift, case)
@@ -39,6 +41,13 @@ class GeneralProblem:
 
     def spread(self, case: Values) -> Array:
         return jnp.sqrt(case["belief_sd"] ** 2 + case["sigma_r"] ** 2)
+
+    def features(self, case: Values) -> list[Array]:
+        """A network's inputs."""
+        spread, x = self.spread(case), case["x"]
+        noises = [jnp.log(spread), spread, case["sigma_r"] / spread, case["sigma_r"] ** 2]
+        own = [_unbounded(case[name], *ends) for name, ends in zip(self.parameters, self.domains, strict=False)]
+        return [x, *noises, *own]
 
     def _cost(self, response: Array, stimulus: Array, case: Values) -> Array:
         return self.function(response, stimulus, **{name: case[name] for name in self.parameters})
@@ -61,3 +70,32 @@ class GeneralProblem:
         stimulus = jnp.exp(belief_sd * case["sigma_r"] / spread * inner)[:, None] * centre
         weight = (inner_weights / inner_weights.sum())[:, None] * (weight / weight.sum()).ravel()
         return jnp.exp(d.ravel()), stimulus, weight
+
+
+@dataclass(frozen=True)
+class InvertedGaussianProblem(GeneralProblem):
+    """In units of the belief's median, which leaves one input fewer."""
+
+    def reduce(self, x: Array, belief_sd: Array, values: Values) -> tuple[Values, Array]:
+        beta, growth = values["beta"], jnp.exp((values["gamma"] * x).clip(-30, 30))
+        own = {"width": values["width"] * jnp.exp(-x), "beta": beta / (beta + (1 - beta) * growth)}
+        return super().reduce(0 * x, belief_sd, {**values, **own})
+
+    def features(self, case: Values) -> list[Array]:
+        blurred = jnp.hypot(case["width"], self.spread(case))  # the width of the expected cost
+        effort = (1 - case["beta"]) / case["beta"] * blurred / case["width"]  # against its depth
+        price = effort * case["gamma"] * blurred**2  # the undershoot, while it is small
+        growth = case["gamma"] - 1
+        return [
+            *super().features(case)[1:5],
+            *(jnp.log(blurred), blurred / (1 + blurred), case["width"] / blurred),
+            *(jnp.log(effort + 0.01), effort / (1 + effort), jnp.log(price + 0.01), price / (1 + price)),
+            *(growth, jnp.log(growth.clip(0) + 0.05)),
+        ]
+
+
+def _unbounded(value: Array, low: float, high: float) -> Array:
+    if not np.isfinite(low):
+        return value
+    room = (high - value).clip(1e-9) if np.isfinite(high) else 1
+    return jnp.log((value - low).clip(1e-9) / room)

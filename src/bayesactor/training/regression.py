@@ -31,6 +31,7 @@ def regress(
     features: np.ndarray,
     targets: np.ndarray,
     weights: np.ndarray,
+    sides: np.ndarray,
     *,
     steps: int,
     rng: np.random.Generator,
@@ -39,21 +40,23 @@ def regress(
     """Minimise weighted errors, squared while small and absolute when large.
 
     Examples run along the last axis. A weight of 0 leaves that output of that example out.
+    Where `sides` is 1 or -1, an output may lie any way above or below its target.
     """
     flat, unravel = ravel_pytree(layers)
     output, example = np.nonzero(weights)
-    rows = (features.T[example], output, targets[output, example], weights[output, example])
+    rows = (features.T[example], output, *(a[output, example] for a in (targets, weights, sides)))
     rows = tuple(row.astype(np.float32) if row.dtype.kind == "f" else row for row in rows)
 
-    def error(flat: Array, feature: Array, output: Array, target: Array, weight: Array) -> Array:
-        return weight * (forward(unravel(flat), feature)[output] - target)
+    def error(flat: Array, feature: Array, output: Array, target: Array, weight: Array, side: Array) -> Array:
+        miss = forward(unravel(flat), feature)[output] - target
+        return jnp.where(side * miss > 0, 0, weight * miss)
 
-    errors = jax.vmap(error, (None, 0, 0, 0, 0))
+    errors = jax.vmap(error, (None, 0, 0, 0, 0, 0))
 
     @jax.jit
     def normal_equations(flat: Array, batch: tuple[Array, ...]) -> tuple[Array, Array, Array]:
-        miss, slopes = jax.vmap(jax.value_and_grad(error), (None, 0, 0, 0, 0))(flat, *batch)
-        knee = 2 * abs(miss).mean()
+        miss, slopes = jax.vmap(jax.value_and_grad(error), (None, 0, 0, 0, 0, 0))(flat, *batch)
+        knee = 2 * abs(miss).mean() + 1e-7
         root = (1 + (miss / knee) ** 2) ** -0.25
         slopes *= root[:, None]
         return slopes, miss * root, knee

@@ -65,10 +65,10 @@ def find_pilot(target: Target) -> Pilot:
     effects, log_spreads = (np.zeros(m.shape[2]) for m in (hierarchy.mean_map, hierarchy.spread_map))
     b, _ = hierarchy.moments(effects, log_spreads)
     if effects.size:
-        b = _climb(target, b[None], effects, b, _wide_variance(target), steps=8)[0]
+        b = climb(target, b[None], effects, b, _wide_variance(target), steps=8)[0]
         for _ in range(6):
             b, effects, log_spreads, _ = _population_step(target, b, effects, log_spreads)
-            b = _climb(target, b[None], effects, *hierarchy.moments(effects, log_spreads), steps=2)[0]
+            b = climb(target, b[None], effects, *hierarchy.moments(effects, log_spreads), steps=2)[0]
     return pilot_at(target, Draws(b, effects, log_spreads), search=not effects.size)
 
 
@@ -106,7 +106,7 @@ def _search(
         for name in moves.keys() & target.design.blocks.keys():
             column = target.design.own_columns(name)[0]
             start[:, column] += moves[name] * np.sqrt(wide[:, column])
-    found = _quadratic(target, _climb(target, starts, effects, mean, variance, steps=12), effects)
+    found = _quadratic(target, climb(target, starts, effects, mean, variance, steps=12), effects)
     precision = posterior_precision(found, variance)
     log_mass = found.value - (((found.b - mean) ** 2 / variance).sum(-1) + np.linalg.slogdet(precision)[1]) / 2
     subjects, best = np.arange(len(b)), log_mass.argmax(axis=0)
@@ -119,7 +119,7 @@ def _search(
     return main, rival, odds / (1 + odds)
 
 
-def _climb(
+def climb(
     target: Target,
     b: np.ndarray,
     effects: np.ndarray,

@@ -1,0 +1,3 @@
+from bayesactor.cli import main
+
+main()

@@ -1,0 +1,88 @@
+"""Choosing the simplest model that is right wherever a cost's parameters can go."""
+
+from collections.abc import Mapping
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import cast
+
+from bayesactor.actor.model import Model, Precision, Table
+from bayesactor.actor.yardstick import Regression
+from bayesactor.errors import InputError
+from bayesactor.files import cache_folder
+from bayesactor.parameters.costs import Cost
+from bayesactor.parts.costs import inverted_gaussian
+from bayesactor.solvers.closed_form import CLOSED_FORMS, ClosedFormSolver
+from bayesactor.solvers.exact import ExactSolver
+from bayesactor.solvers.general_network import GeneralNetworkSolver
+from bayesactor.solvers.general_problem import GeneralProblem, InvertedGaussianProblem
+from bayesactor.solvers.network import Network
+from bayesactor.solvers.power_network import PowerNetworkSolver
+from bayesactor.solvers.power_problem import PowerProblem
+from bayesactor.solvers.problem import Solver
+
+Ranges = Mapping[str, tuple[float, float]]  # of each parameter; both ends equal if it is fixed
+_EVEN_NODES = 32  # beyond this many, an adaptive table does better
+
+
+def build_model(cost: Cost, ranges: Ranges, solver: str, precision: Precision) -> Model:
+    if not cost.has_actor:
+        return cast(Model, Regression(precision.dtype))
+    if cost.is_power:
+        ranges = {name: (value, value) for name, value in cost.constants} | dict(ranges)
+        return _power_model(cost, ranges, solver, precision)
+    network = None if solver == "exact" else network_for(cost)
+    if network is None:
+        return Model(general_problem(cost, precision.cost_nodes), ExactSolver(), "adaptive", precision)
+    problem = general_problem(cost, precision.cost_nodes, convex=not network.record["jumps"])
+    table: Table = "even" if 0 < precision.nodes <= _EVEN_NODES else "adaptive"
+    return Model(problem, GeneralNetworkSolver(network), table, precision)
+
+
+def general_problem(cost: Cost, nodes: int, convex: bool = False) -> GeneralProblem:
+    if cost.built_in:
+        return InvertedGaussianProblem(inverted_gaussian, ("width", "beta", "gamma"), nodes, convex)
+    if cost.function is None:
+        raise InputError(
+            f'This needs the function of the cost "{cost.name}", which a saved fit does not hold.'
+            " Give it with ba.load(path, cost=...), or with --cost FILE.py:NAME."
+        )
+    names, domains = (tuple(getattr(p, a) for p in cost.own_parameters) for a in ("name", "domain"))
+    return GeneralProblem(cost.function, names, nodes, convex, cost.fingerprint, domains)
+
+
+def network_for(cost: Cost) -> Network | None:
+    if cost.built_in:
+        return shipped_network("power" if cost.is_power else "inverted_gaussian")
+    try:
+        return Network.load(cached_network_path(cost))
+    except InputError:  # not trained yet, or the cache is damaged
+        return unsaved_networks.get(cost.fingerprint)
+
+
+unsaved_networks: dict[str, Network] = {}  # by fingerprint, where the cache cannot be written
+
+
+def cached_network_path(cost: Cost) -> Path:
+    return cache_folder() / "networks" / f"{cost.fingerprint}.npz"
+
+
+@cache
+def shipped_network(name: str) -> Network:
+    return Network.load(str(files("bayesactor.solvers") / "weights" / f"{name}.npz"))
+
+
+def _power_model(cost: Cost, ranges: Ranges, solver: str, precision: Precision) -> Model:
+    alpha, gamma = ranges["alpha"], ranges["gamma"]
+    effortless = ranges["beta"] == (1, 1)
+    convex = alpha[0] >= 1 and (effortless or gamma[0] >= 1)
+    table: Table = "rising" if convex and precision.nodes else "adaptive"
+    if effortless or len({*alpha, *gamma}) == 1:
+        table = "straight"
+    chosen: Solver = ExactSolver()
+    if solver != "neural" and cost.name in CLOSED_FORMS:
+        chosen = ClosedFormSolver()
+    elif solver != "exact" and convex:
+        chosen = PowerNetworkSolver(shipped_network("power"))
+    tilt = 0.5 if alpha[1] <= 1 else 1.0
+    return Model(PowerProblem(convex, precision.cost_nodes), chosen, table, precision, tilt=tilt)

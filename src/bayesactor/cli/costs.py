@@ -1,0 +1,15 @@
+"""`bayesactor costs`."""
+
+from bayesactor.parameters.catalogue import PARAMETERS
+from bayesactor.parameters.costs import COSTS
+
+
+def costs() -> None:
+    """List the costs, their formulas and their parameters."""
+    print("r is the response, s the stimulus, and e = (r − s)/scale.\n")
+    for cost in COSTS.values():
+        names = ", ".join(parameter.name for parameter in cost.own_parameters) or "none"
+        print(f"{cost.name:32}{cost.formula}\n{'':32}parameters: {names}")
+    print("\nEvery actor also has sigma, sigma_0, mu_0, sigma_r and lapse.\n")
+    for parameter in PARAMETERS.values():
+        print(f"{parameter.name:11}{parameter.meaning}; {parameter.allowed}")
