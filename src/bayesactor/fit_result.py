@@ -1,5 +1,6 @@
 """The result of a fit: its draws, data and settings, and what can be asked of it."""
 
+import html
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, replace
@@ -10,7 +11,7 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from bayesactor.analysis import contrasts, identifiability, loo, measurements, prediction, reliability
+from bayesactor.analysis import checks, contrasts, identifiability, loo, measurements, prediction, reliability
 from bayesactor.errors import InputError
 from bayesactor.inference import storage
 from bayesactor.inference.posterior import Posterior
@@ -83,6 +84,11 @@ class Fit:
         """Each trial's `elpd` when it is left out, with its `pareto_k` (docs/comparing.md)."""
         return loo.leave_one_out(self.posterior)
 
+    @cached_property
+    def checks(self) -> checks.Checks:
+        """The posterior predictive checks behind `diagnostics["describes_data"]`."""
+        return checks.model_checks(self.posterior)
+
     def identifiability(self) -> pd.DataFrame:
         """For each parameter: how far the data narrowed it, the prior's pull, and its trade-offs."""
         return identifiability.by_parameter(self.posterior, self.summary())
@@ -113,6 +119,9 @@ class Fit:
 
     def save(self, path: str | Path) -> None:
         storage.write_tree(self.datatree, Path(path))
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(repr(self))}</pre>"
 
     def __repr__(self) -> str:
         from bayesactor.report.text import describe_fit

@@ -42,13 +42,8 @@ def build_model(cost: Cost, ranges: Ranges, solver: str, precision: Precision) -
 def general_problem(cost: Cost, nodes: int, convex: bool = False) -> GeneralProblem:
     if cost.built_in:
         return InvertedGaussianProblem(inverted_gaussian, ("width", "beta", "gamma"), nodes, convex)
-    if cost.function is None:
-        raise InputError(
-            f'This needs the function of the cost "{cost.name}", which a saved fit does not hold.'
-            " Give it with ba.load(path, cost=...), or with --cost FILE.py:NAME."
-        )
     names, domains = (tuple(getattr(p, a) for p in cost.own_parameters) for a in ("name", "domain"))
-    return GeneralProblem(cost.function, names, nodes, convex, cost.fingerprint, domains)
+    return GeneralProblem(cost.own_function, names, nodes, convex, cost.fingerprint, domains)
 
 
 def network_for(cost: Cost) -> Network | None:

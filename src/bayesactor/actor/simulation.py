@@ -33,10 +33,14 @@ def actions(model: Model, values: Mapping[str, Any], measurement: np.ndarray) ->
 
 
 def simulate_trials(
-    model: Model, values: Mapping[str, Any], stimulus: np.ndarray, scale: float, rng: np.random.Generator
+    model: Model, values: Mapping[str, Any], stimulus: np.ndarray, scale: float, rng: np.random.Generator, common_noise: bool = False
 ) -> Simulated:
-    """In the data's unit, for values that broadcast with the stimuli."""
+    """In the data's unit, for values that broadcast with the stimuli.
+
+    With `common_noise`, all trials along the last axis get the same random numbers.
+    """
     shape = np.broadcast_shapes(stimulus.shape, *map(np.shape, values.values()))
+    shape = (*shape[:-1], 1) if common_noise else shape
     measurement = stimulus * np.exp(values["sigma"] * rng.standard_normal(shape))
     action = scale * actions(model, values, measurement / scale)
     noise, slips = rng.standard_normal(shape), rng.random(shape) < values["lapse"]

@@ -38,7 +38,7 @@ def response_quantiles(study: Study, responses: np.ndarray, levels: list[float])
     return np.take_along_axis(ordered, places.round().astype(int).clip(0, count - 1), axis=0)
 
 
-def simulate_rows(posterior: Posterior, rows: pd.DataFrame, rng: np.random.Generator) -> np.ndarray:
+def simulate_rows(posterior: Posterior, rows: pd.DataFrame, rng: np.random.Generator, common_noise: bool = False) -> np.ndarray:
     """A response for each draw and row. Rows without a subject are a new subject's."""
     study, draws = posterior.study, posterior.draws.flat()
     study.cost.require_actor()
@@ -54,7 +54,7 @@ def simulate_rows(posterior: Posterior, rows: pd.DataFrame, rng: np.random.Gener
             cell, t = np.arange(len(part)), _new_subject(posterior, part, stranger)
         values = {name: value[:, cell] for name, value in valuation.values(t).items()}
         stimulus = part["stimulus"].to_numpy(float)
-        parts.append(simulate_trials(posterior.model, values, stimulus, study.scale, rng).response)
+        parts.append(simulate_trials(posterior.model, values, stimulus, study.scale, rng, common_noise).response)
     return np.concatenate(parts, axis=1)
 
 

@@ -26,5 +26,5 @@ def report(
     if figure:
         page.save_figure(subject, figure, by, out)
     else:
-        page.report(subject, out)
+        page.write_report(subject, out)
     print(f"Wrote {out}.")

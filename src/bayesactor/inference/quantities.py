@@ -82,9 +82,9 @@ def behaviour(study: Study, model: Model, t: np.ndarray, rows: pd.DataFrame) -> 
     return elementwise(type(model).behaviour, model, values, Anchor(centre, sd, centre, sd))
 
 
-def subject_rows(study: Study, factors: Sequence[Factor]) -> pd.DataFrame:
+def subject_rows(study: Study, factors: Sequence[Factor], trials: pd.DataFrame | None = None) -> pd.DataFrame:
     """Each subject's observed levels, with its mean covariates and its stimuli's centre and sd."""
-    design, used = study.design, study.trials.used
+    design, used = study.design, study.trials.used if trials is None else trials
     keys = [design.subject_codes(used), *(factor.codes(used) for factor in factors)]
     group = used.groupby(keys).ngroup().to_numpy()
     rows = used.iloc[np.unique(group, return_index=True)[1]].reset_index(drop=True)

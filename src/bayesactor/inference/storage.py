@@ -32,6 +32,7 @@ def build_tree(study: Study, sample: Sample, summary: pd.DataFrame, diagnostics:
         "cost": cost_record(study.cost),
         "settings": asdict(study.settings),
         "columns": {role: str(name) for role, name in study.trials.columns.items()},
+        "reading": study.trials.reading,
         "typical": study.typical,
         "log_sd": study.log_sd,
         "scale": study.scale,
@@ -83,7 +84,7 @@ def record_of(tree: xr.DataTree) -> dict[str, Any]:
 def study_of(tree: xr.DataTree) -> Study:
     record = record_of(tree)
     grid = Grid(tuple(record["grid"]["values"]), record["grid"]["step"])
-    trials = Trials(unpack(tree["trials"]), record["columns"])
+    trials = Trials(unpack(tree["trials"]), record["columns"], [tuple(pair) for pair in record["reading"]])
     cost, settings = cost_from_record(record["cost"]), Settings(**record["settings"])
     return Study(trials, cost, settings, record["typical"], record["log_sd"], grid)
 

@@ -60,6 +60,15 @@ class Cost:
     def has_effort(self) -> bool:
         return self.built_in and "beta" in self.parameters
 
+    @property
+    def own_function(self) -> Callable[..., Any]:
+        if self.function is None:
+            raise InputError(
+                f'This needs the function of the cost "{self.name}", which a saved fit does not hold.'
+                " Give it with ba.load(path, cost=...), or with --cost FILE.py:NAME."
+            )
+        return self.function
+
     def require_actor(self) -> None:
         if not self.has_actor:
             raise InputError(f'"{self.name}" is a yardstick without an actor, so this is not on offer.')

@@ -80,9 +80,9 @@ def write_comparison(comparison: "Comparison", folder: Path) -> None:
 def write_page(result: "Fit | Comparison", folder: Path) -> None:
     """After the results are safe, so that a failure in drawing loses nothing."""
     try:
-        from bayesactor.report.page import report
+        from bayesactor.report.page import write_report
 
-        report(result, folder / "report.html")
+        write_report(result, folder / "report.html")
     except Exception as error:
         notices.warning(f"The results are saved, but their page failed: {type(error).__name__}: {error}")
 

@@ -79,6 +79,23 @@ def estimate_columns(rows: pd.DataFrame) -> dict[str, list[str]]:
     return {"median": [number(value) for value in rows["median"]], "95% interval": intervals}
 
 
+def learned(fit: "Fit") -> list[str]:
+    """What the data determine directly, and the clear effects."""
+    medians, said = fit.summary().groupby("parameter")["median"].median(), []
+    direction = "overshoots" if medians["bias"] > 0 else "undershoots"
+    pull = ", so responses are pulled towards the middle" if medians["slope"] < 0.95 else ""
+    said.append(
+        f"The median subject's responses follow the stimulus with a log-log slope of {medians['slope']:.2f}{pull}."
+        f" At a typical stimulus it {direction} by {abs(medians['bias']):.1%}, and varies by {medians['variability']:.0%}."
+    )
+    if fit.study.formulas:
+        table = fit.contrast()
+        clear = table[(abs(table["p_increase"] - 0.5) > 0.475) & table["parameter"].isin(fit.study.priors)]
+        effects = [f"{r.parameter}, {r.contrast}: {r.scale} {number(r.median)}" for r in clear[:8].itertuples()]
+        said.append(f"Clear effects: {'; '.join(effects)}." if effects else "No parameter shows a clear effect.")
+    return said
+
+
 def caveats(fit: "Fit") -> list[str]:
     """What these data cannot tell."""
     table, said = fit.identifiability(), []

@@ -21,7 +21,7 @@ def trace(cost: Cost) -> str:
     names = [parameter.name for parameter in cost.own_parameters]
 
     def fresh(response: Any, stimulus: Any, *values: Any) -> Any:
-        return cost.function(response, stimulus, **dict(zip(names, values, strict=True)))  # type: ignore[misc]
+        return cost.own_function(response, stimulus, **dict(zip(names, values, strict=True)))
 
     try:
         with jax.enable_x64():
@@ -47,7 +47,7 @@ def check_cost(cost: Cost) -> None:
     @jax.jit
     def evaluate(values: dict[str, Any]) -> tuple[Any, ...]:
         def at(r: Any, s: Any) -> Any:
-            return jnp.asarray(cost.function(r, s, **values), float)  # type: ignore[misc]
+            return jnp.asarray(cost.own_function(r, s, **values), float)
 
         return *jax.jvp(lambda r: at(r, stimulus), (response,), (response,)), at(stimulus, response)
 

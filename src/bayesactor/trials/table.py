@@ -26,6 +26,7 @@ class Trials:
 
     table: pd.DataFrame
     columns: Mapping[str, str]  # the user's name for each role that the table has
+    reading: Sequence[tuple[str, str]] = ()  # further options that it was read with
 
     @cached_property
     def used(self) -> pd.DataFrame:
@@ -115,10 +116,10 @@ def read_trials(
             table[role] = values.labels(table[role])
     if "condition" in table and condition is None and table["condition"].isna().all():
         del table["condition"], columns["condition"]
-    trials = Trials(table, columns)
-    if where:
-        chosen = select(table, [where] if isinstance(where, str) else where, trials.column)
-        trials = Trials(chosen.reset_index(drop=True), columns)
+    where = [where] if isinstance(where, str) else where
+    reading = [("where", text) for text in where] + ([("decimal", decimal)] if decimal else [])
+    chosen = select(table, where, Trials(table, columns).column)
+    trials = Trials(chosen.reset_index(drop=True), columns, reading)
     for role in ("stimulus", "response"):
         number = trials.table[role]
         trials = trials.setting_aside(number.isna(), f"{role} is missing")
