@@ -5,7 +5,9 @@ import pytest
 
 import bayesactor as ba
 
-os.environ.setdefault("BAYESACTOR_CACHE", str(Path(__file__).parents[1] / ".pytest_cache" / "programs"))
+os.environ.setdefault(
+    "BAYESACTOR_CACHE", str(Path(__file__).parents[1] / ".pytest_cache" / "programs")
+)
 TRUTH = {"sigma[condition=clear]": 0.1, "sigma[condition=dim]": 0.25, "sigma_0": 0.35, "beta": 0.8}
 
 
@@ -20,7 +22,14 @@ def shared():
 
 @pytest.fixture(scope="session")
 def one_subject():
-    values = {"sigma": 0.2, "sigma_0": 0.35, "mu_0": 2.2, "sigma_r": 0.12, "beta": 0.85, "lapse": 0.02}
+    values = {
+        "sigma": 0.2,
+        "sigma_0": 0.35,
+        "mu_0": 2.2,
+        "sigma_r": 0.12,
+        "beta": 0.85,
+        "lapse": 0.02,
+    }
     return ba.simulate("quadratic+linear", stimuli=[1, 1.5, 2, 3, 4], repeats=24, values=values)
 
 

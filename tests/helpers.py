@@ -20,12 +20,16 @@ def draws_of(fit, name, **labels):
 
 def effective(fit, draws, level):
     ess = float(array_stats.ess(draws, method="quantile", prob=level))
-    return min(ess, fit.diagnostics["min_ess"]) if "importance" in fit.diagnostics["sampler"] else ess
+    return (
+        min(ess, fit.diagnostics["min_ess"]) if "importance" in fit.diagnostics["sampler"] else ess
+    )
 
 
 def assert_quantiles(fit, draws, quantiles, their_ess, what):
     """Within 4 combined Monte Carlo errors, on the scale of probabilities."""
-    for level, quantile, theirs in zip(LEVELS, quantiles, np.broadcast_to(their_ess, 5), strict=True):
+    for level, quantile, theirs in zip(
+        LEVELS, quantiles, np.broadcast_to(their_ess, 5), strict=True
+    ):
         error = np.sqrt(level * (1 - level) * (1 / effective(fit, draws, level) + 1 / theirs))
         assert abs((draws < quantile).mean() - level) <= 4 * error, (what, level)
 
@@ -34,7 +38,11 @@ def assert_fits_agree(first, second, factor=1.0, subjects=None):
     """`second` may be in a unit `factor` times smaller, with other labels for the subjects."""
     assert first.diagnostics["trustworthy"] and second.diagnostics["trustworthy"]
     for row in first.summary().itertuples():
-        labels = {n: getattr(row, n) for n in ("subject", "condition") if isinstance(getattr(row, n), str | int)}
+        labels = {
+            n: getattr(row, n)
+            for n in ("subject", "condition")
+            if isinstance(getattr(row, n), str | int)
+        }
         ours = draws_of(first, row.parameter, **labels)
         if subjects and "subject" in labels:
             labels["subject"] = subjects[labels["subject"]]

@@ -56,7 +56,9 @@ def test_simulation_follows_the_likelihood_with_giving_up_and_lapses(cost, own):
     assert gives_up + cumulative[-1] == pytest.approx(1, abs=2e-3)
     assert stats.binomtest(int((responses == 0).sum()), len(responses), gives_up).pvalue > 1e-3
     acted = np.log(responses[responses > 0])
-    assert stats.kstest(acted, lambda y: np.interp(y, logs, cumulative / cumulative[-1])).pvalue > 1e-3
+    assert (
+        stats.kstest(acted, lambda y: np.interp(y, logs, cumulative / cumulative[-1])).pvalue > 1e-3
+    )
 
 
 def test_a_change_of_unit_only_rescales():
@@ -64,7 +66,9 @@ def test_a_change_of_unit_only_rescales():
     metres = ba.Actor("inverted_gaussian+linear", mu_0=2, width=0.7, scale=1.5, **own)
     millimetres = ba.Actor("inverted_gaussian+linear", mu_0=2000, width=700, scale=1500, **own)
     assert millimetres.action([1000, 3000]) == pytest.approx(1000 * metres.action([1, 3]))
-    assert millimetres.log_likelihood(2000, 1700) == pytest.approx(metres.log_likelihood(2, 1.7) - np.log(1000))
+    assert millimetres.log_likelihood(2000, 1700) == pytest.approx(
+        metres.log_likelihood(2, 1.7) - np.log(1000)
+    )
 
 
 @pytest.mark.parametrize(

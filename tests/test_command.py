@@ -21,11 +21,17 @@ def test_simulate_fit_and_load_in_a_new_process(tmp_path):
     assert done.returncode == 0, done.stderr
     assert "trustworthy" in done.stdout and "1 of 121 rows are set aside" in done.stderr
     record = json.loads((tmp_path / "out/diagnostics.json").read_text())
-    assert (record["trustworthy"], record["trials_used"], record["trials_set_aside"]) == (True, 120, 1)
+    assert (record["trustworthy"], record["trials_used"], record["trials_set_aside"]) == (
+        True,
+        120,
+        1,
+    )
     assert pd.read_csv(tmp_path / "out/exclusions.csv")["row"].tolist() == [122]
     written = pd.read_csv(tmp_path / "out/summary.csv")
     assert list(written)[:3] == ["parameter", "subject", "condition"]
-    assert written["median"].tolist() == pytest.approx(ba.load(tmp_path / "out/fit.nc").summary()["median"].tolist())
+    assert written["median"].tolist() == pytest.approx(
+        ba.load(tmp_path / "out/fit.nc").summary()["median"].tolist()
+    )
 
 
 @pytest.mark.parametrize(
@@ -37,13 +43,18 @@ def test_simulate_fit_and_load_in_a_new_process(tmp_path):
         (["--fix", "beta=1.5"], "at most 1"),
         (["--prior", "sigma=Halfnormol(1)"], "HalfNormal"),
         (["--response", "millis"], "different units"),
-        (["--stimulus", "millis", "--response", "millis2", "--priors", "thesis"], "thesis's priors suit"),
+        (
+            ["--stimulus", "millis", "--response", "millis2", "--priors", "thesis"],
+            "thesis's priors suit",
+        ),
         (["--vary", "sigma:mood"], 'no column "mood"'),
         (["--out", "t.csv/out"], "Cannot write"),
     ],
 )
 def test_bad_input_gets_status_2_before_jax_loads(tmp_path, one_subject, options, message):
-    one_subject.assign(millis=1000 * one_subject["response"], millis2=990 * one_subject["response"]).to_csv(tmp_path / "t.csv")
+    one_subject.assign(
+        millis=1000 * one_subject["response"], millis2=990 * one_subject["response"]
+    ).to_csv(tmp_path / "t.csv")
     without_jax = "import sys; sys.modules['jax'] = None; from bayesactor.cli import main; main()"
     command = [sys.executable, "-c", without_jax, "fit", "t.csv", "--out", "out", *options]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8")
@@ -54,7 +65,17 @@ def test_bad_input_gets_status_2_before_jax_loads(tmp_path, one_subject, options
 
 def test_an_untrustworthy_fit_is_written_with_status_3(tmp_path, study):
     study.to_csv(tmp_path / "t.csv")
-    options = ("--cost", "quadratic+linear", "--vary", "sigma", "--max-draws", 20, "--no-report", "--rope", "sigma=0.9,1.1")
+    options = (
+        "--cost",
+        "quadratic+linear",
+        "--vary",
+        "sigma",
+        "--max-draws",
+        20,
+        "--no-report",
+        "--rope",
+        "sigma=0.9,1.1",
+    )
     done = run("fit", "t.csv", "--out", "out", *options, cwd=tmp_path)
     assert done.returncode == 3 and "Not trustworthy" in done.stdout
     assert pd.read_csv(tmp_path / "out/contrasts.csv")["p_within"][0] < 0.05
@@ -80,7 +101,12 @@ def test_an_earlier_result_survives_a_failed_write(tmp_path, study_fit, monkeypa
 def test_a_damaged_or_unwritable_cache_changes_nothing(tmp_path, monkeypatch):
     def simulate(cache):
         monkeypatch.setenv("BAYESACTOR_CACHE", str(cache))
-        assert run("simulate", "--stimuli", "1,2", "--repeats", 3, "--out", tmp_path / "t.csv").returncode == 0
+        assert (
+            run(
+                "simulate", "--stimuli", "1,2", "--repeats", 3, "--out", tmp_path / "t.csv"
+            ).returncode
+            == 0
+        )
         return (tmp_path / "t.csv").read_text()
 
     first = simulate(tmp_path / "cache")

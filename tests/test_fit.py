@@ -16,7 +16,11 @@ GRID = np.linspace(-4.5, 4.5, 61)
 def brute_force(trials):
     """The quadratic actor's posterior on a grid, from its closed form; sigma_0 is 0.35."""
     s, r = np.log(trials["stimulus"].to_numpy()), np.log(trials["response"].to_numpy())
-    axes = {"sigma": 0.15 * np.exp(0.8 * GRID), "mu_0": np.exp(s.mean() + max(0.5, s.std()) * GRID), "sigma_r": 0.15 * np.exp(0.8 * GRID)}
+    axes = {
+        "sigma": 0.15 * np.exp(0.8 * GRID),
+        "mu_0": np.exp(s.mean() + max(0.5, s.std()) * GRID),
+        "sigma_r": 0.15 * np.exp(0.8 * GRID),
+    }
     fine = {name: np.exp(np.linspace(*np.log(axis[[0, -1]]), 181)) for name, axis in axes.items()}
     sigma, mu_0, sigma_r = np.meshgrid(*fine.values(), indexing="ij", sparse=True)
     weight = 0.35**2 / (0.35**2 + sigma**2)
@@ -24,30 +28,52 @@ def brute_force(trials):
     variance = (weight * sigma) ** 2 + sigma_r**2
     squares = sum((y - weight * x - level) ** 2 for x, y in zip(s, r, strict=True))
     z = np.linspace(GRID[0], GRID[-1], 181) ** 2
-    log_density = -(squares / variance + len(s) * np.log(variance) + z[:, None, None] + z[:, None] + z) / 2
+    log_density = (
+        -(squares / variance + len(s) * np.log(variance) + z[:, None, None] + z[:, None] + z) / 2
+    )
     density = np.exp(log_density - log_density.max())
     quantiles = {}
     for index, (name, axis) in enumerate(fine.items()):
         mass = density.sum(axis=tuple({0, 1, 2} - {index}))
-        quantiles[name] = np.exp(np.interp(LEVELS, (mass.cumsum() - mass / 2) / mass.sum(), np.log(axis)))
+        quantiles[name] = np.exp(
+            np.interp(LEVELS, (mass.cumsum() - mass / 2) / mass.sum(), np.log(axis))
+        )
     return quantiles
 
 
-@pytest.mark.parametrize(("cost", "options"), [("quadratic", {}), ("power", {"sampler": "nuts", "solver": "exact"})])
+@pytest.mark.parametrize(
+    ("cost", "options"), [("quadratic", {}), ("power", {"sampler": "nuts", "solver": "exact"})]
+)
 def test_the_posterior_matches_brute_force(one_subject, cost, options):
     fix = {"sigma_0": 0.35, "lapse": 0} | ({"alpha": 2} if cost == "power" else {})
     fit = ba.fit(one_subject[:25], cost, fix=fix, **options)
     assert fit.diagnostics["trustworthy"]
-    assert set(fit.summary()["parameter"]) == {"sigma", "mu_0", "sigma_r", "slope", "bias", "variability"}
+    assert set(fit.summary()["parameter"]) == {
+        "sigma",
+        "mu_0",
+        "sigma_r",
+        "slope",
+        "bias",
+        "variability",
+    }
     for name, quantiles in brute_force(one_subject[:25]).items():
         assert_quantiles(fit, draws_of(fit, name), quantiles, np.inf, name)
 
 
 def test_a_hierarchy_without_information_returns_its_priors(study):
     """With half the responses lapses and the rest far off, only the lapse term is left."""
-    flat = study.groupby("subject").head(3).assign(response=lambda rows: rows["stimulus"] * np.tile([1, 1e9, 1e-9], 8) * 1.01)
-    fit = ba.fit(flat, "quadratic+linear", vary="none", fix={"sigma_r": 1e6, "lapse": 0.5, "beta": 1})
-    for name, prior in {"sigma_population": stats.lognorm(0.8, scale=0.15), "sigma_0_spread": stats.lognorm(0.5, scale=0.36)}.items():
+    flat = (
+        study.groupby("subject")
+        .head(3)
+        .assign(response=lambda rows: rows["stimulus"] * np.tile([1, 1e9, 1e-9], 8) * 1.01)
+    )
+    fit = ba.fit(
+        flat, "quadratic+linear", vary="none", fix={"sigma_r": 1e6, "lapse": 0.5, "beta": 1}
+    )
+    for name, prior in {
+        "sigma_population": stats.lognorm(0.8, scale=0.15),
+        "sigma_0_spread": stats.lognorm(0.5, scale=0.36),
+    }.items():
         assert_quantiles(fit, draws_of(fit, name), prior.ppf(LEVELS), np.inf, name)
 
 
@@ -77,15 +103,21 @@ def test_without_pooling_each_subject_is_fitted_as_if_alone(study):
 
 
 def test_the_same_seed_gives_the_same_result(one_subject):
-    first, again, other = (ba.fit(one_subject, "quadratic", seed=seed).summary() for seed in (3, 3, 4))
+    first, again, other = (
+        ba.fit(one_subject, "quadratic", seed=seed).summary() for seed in (3, 3, 4)
+    )
     pd.testing.assert_frame_equal(first, again)
     assert (first["mean"] != other["mean"]).all()
 
 
 def test_a_chosen_prior_is_the_prior(one_subject):
     """With beta at 1, gamma leaves the likelihood alone."""
-    fit = ba.fit(one_subject, "quadratic+power", fix={"beta": 1}, prior={"gamma": "Beta(2, 5, 1, 3)"})
-    assert_quantiles(fit, draws_of(fit, "gamma"), stats.beta(2, 5, 1, 2).ppf(LEVELS), np.inf, "gamma")
+    fit = ba.fit(
+        one_subject, "quadratic+power", fix={"beta": 1}, prior={"gamma": "Beta(2, 5, 1, 3)"}
+    )
+    assert_quantiles(
+        fit, draws_of(fit, "gamma"), stats.beta(2, 5, 1, 2).ppf(LEVELS), np.inf, "gamma"
+    )
     driven = fit.summary().set_index("parameter")["prior_driven"]
     assert driven["gamma"] and not driven["slope"]
 
@@ -96,7 +128,9 @@ def test_the_layout_of_a_hierarchical_fit(study_fit):
     assert posterior["sigma_r"].dims == ("chain", "draw", "subject")
     assert posterior["sigma_spread"].dims == ("chain", "draw")
     row = summary.query("parameter == 'sigma' and subject == 's03' and condition == 'dim'").iloc[0]
-    assert row["median"] == pytest.approx(np.median(draws_of(study_fit, "sigma", subject="s03", condition="dim")))
+    assert row["median"] == pytest.approx(
+        np.median(draws_of(study_fit, "sigma", subject="s03", condition="dim"))
+    )
     assert study_fit.diagnostics["min_ess"] == summary["ess_bulk"].min() >= 400
 
 
@@ -108,7 +142,14 @@ def test_a_spent_budget_is_not_trustworthy(study_fit):
 
 @pytest.mark.parametrize(
     "fault",
-    [{"r_hat": 1.02}, {"r_hat": np.nan}, {"ess_tail": 399}, {"divergences": 5}, {"likelihood_error": np.nan}, {"unvisited_modes": ["s1"]}],
+    [
+        {"r_hat": 1.02},
+        {"r_hat": np.nan},
+        {"ess_tail": 399},
+        {"divergences": 5},
+        {"likelihood_error": np.nan},
+        {"unvisited_modes": ["s1"]},
+    ],
 )
 def test_each_fault_costs_the_verdict(fault):
     sound = {"ess_bulk": 900, "ess_tail": 900, "r_hat": 1.0, "divergences": 4, "draws": 4000}

@@ -39,7 +39,13 @@ def test_gradients_are_finite_across_the_priors_and_match_finite_differences(cos
     response = stimulus * rng.lognormal(-0.1, 0.3, cells * 8) * (np.arange(cells * 8) % 8 > 0)
     points = Points.of(np.arange(cells * 8) // 8, stimulus, response, Grid(), 1.0)
     trials = jax.tree.map(lambda array: array.reshape(cells, 8), points.observed)
-    direction = {name: rng.normal(size=cells) * (name in COSTS[cost].parameters) * v * (1 - v if name in ("beta", "asymmetry") else 1) for name, v in values.items()}
+    direction = {
+        name: rng.normal(size=cells)
+        * (name in COSTS[cost].parameters)
+        * v
+        * (1 - v if name in ("beta", "asymmetry") else 1)
+        for name, v in values.items()
+    }
 
     @jax.jit
     def evaluate(values):
@@ -54,8 +60,13 @@ def test_gradients_are_finite_across_the_priors_and_match_finite_differences(cos
 
     with jax.enable_x64():
         _, slope, gradient = jax.device_get(evaluate(values))
-        step = 1e-6 if solver == "exact" or cost == "quadratic+linear" else 1e-3  # networks are single
-        above, below = (np.array(evaluate({n: v + h * direction[n] for n, v in values.items()})[0]) for h in (step, -step))
+        step = (
+            1e-6 if solver == "exact" or cost == "quadratic+linear" else 1e-3
+        )  # networks are single
+        above, below = (
+            np.array(evaluate({n: v + h * direction[n] for n, v in values.items()})[0])
+            for h in (step, -step)
+        )
     assert all(np.isfinite(part).all() for part in gradient.values())
     errors = abs((above - below) / (2 * step) - slope) / (1 + abs(slope))
     # A few of these wide draws lie on a kink, where a node starts or stops giving up.
@@ -64,7 +75,15 @@ def test_gradients_are_finite_across_the_priors_and_match_finite_differences(cos
 
 @pytest.mark.parametrize("noise", [0.3, 0.08, 0.01])
 def test_a_rounded_response_has_its_intervals_probability(noise):
-    own = {"sigma": noise, "sigma_0": 0.5, "mu_0": 5.0, "sigma_r": noise, "alpha": 1.8, "beta": 0.8, "lapse": 0.02}
+    own = {
+        "sigma": noise,
+        "sigma_0": 0.5,
+        "mu_0": 5.0,
+        "sigma_r": noise,
+        "alpha": 1.8,
+        "beta": 0.8,
+        "lapse": 0.02,
+    }
     actor, response = ba.Actor("power+linear", scale=5, **own), np.arange(2.0, 9)
     grid = np.linspace(response - 0.5, response + 0.5, 2001)
     expected = np.log(integrate.simpson(np.exp(actor.log_likelihood(5.0, grid)), x=grid, axis=0))
@@ -72,4 +91,6 @@ def test_a_rounded_response_has_its_intervals_probability(noise):
     values = dict(COSTS["power+linear"].constants) | own | {"mu_0": 1.0}
     for solver, precision, tolerance in (("exact", CHECK, 0.002), ("auto", LADDER[0], 0.03)):
         model = replace(model_of("power+linear", solver, precision), pieces=precision.pieces)
-        assert log_densities(model, values, points)[0] + points.log_jacobian == pytest.approx(expected, abs=tolerance)
+        assert log_densities(model, values, points)[0] + points.log_jacobian == pytest.approx(
+            expected, abs=tolerance
+        )

@@ -37,23 +37,31 @@ def test_neural_and_closed_form_fits_agree(shared, regime):
 
 
 def test_neural_and_exact_fits_of_a_real_subject_agree(shared):
-    neural = ba.fit(shared / "data/qu-duration-coherence/trials.csv", where="subject=s02", vary="sigma")
+    neural = ba.fit(
+        shared / "data/qu-duration-coherence/trials.csv", where="subject=s02", vary="sigma"
+    )
     assert_fits_agree(neural, neural.refit(solver="exact", seed=1))
 
 
 def test_a_heavy_second_mode_gets_its_weight(shared):
     """Against plain importance sampling from the prior, with the closed form of `quadratic`."""
-    rows = pd.read_csv(shared / "data/xiang-numerosity/trials.csv").query("subject == 's18'").dropna()
+    rows = (
+        pd.read_csv(shared / "data/xiang-numerosity/trials.csv").query("subject == 's18'").dropna()
+    )
     s, r = np.log(rows[["stimulus", "response"]].to_numpy()).T
     z = np.random.default_rng(0).normal(size=(5, 1_500_000)).astype(np.float32)
-    sigma, sigma_0, sigma_r = np.exp(np.log([[0.15], [0.35], [0.15]]) + [[0.8], [0.9], [0.8]] * z[:3])
+    sigma, sigma_0, sigma_r = np.exp(
+        np.log([[0.15], [0.35], [0.15]]) + [[0.8], [0.9], [0.8]] * z[:3]
+    )
     lapse, weight = 0.5 * expit(-3.5 + 2.4 * z[3]), sigma_0**2 / (sigma_0**2 + sigma**2)
     level = (1 - weight) * (s.mean() + 0.5 * z[4]) + weight * sigma**2 / 2 - 1.5 * sigma_r**2
     sd = np.hypot(weight * sigma, sigma_r)
     log_weight = -1.5 * z[3] ** 2  # the lapses were drawn twice as widely as their prior
     for x, y in zip(s, r, strict=True):
         acting = np.exp(-(((y - weight * x - level) / sd) ** 2) / 2) / sd
-        log_weight = log_weight + np.log((1 - lapse) * acting + lapse * np.exp(-((y - x) ** 2) / 4.5) / 1.5)
+        log_weight = log_weight + np.log(
+            (1 - lapse) * acting + lapse * np.exp(-((y - x) ** 2) / 4.5) / 1.5
+        )
     share = np.exp(log_weight - logsumexp(log_weight))
     order = np.argsort(lapse)
     quantiles = np.interp(LEVELS, share[order].cumsum(), lapse[order])

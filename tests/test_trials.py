@@ -12,7 +12,8 @@ SAVED = {
     "semicolons": CLEAN.replace(",", ";").replace(".", ","),
     "tabs and CRLF": CLEAN.replace(",", "\t").replace("\n", "\r\n"),
     "byte-order mark": "\ufeff" + CLEAN,
-    "title and empty rows": "Experiment 1, response times\n\n" + CLEAN.replace("\n010", "\n,,\n\n010"),
+    "title and empty rows": "Experiment 1, response times\n\n"
+    + CLEAN.replace("\n010", "\n,,\n\n010"),
     "padded header": CLEAN.replace("subject,stimulus,response", " Subject , STIMULUS,Response "),
     "R": '"","subject","stimulus","response"\n"1","007",1.5,1.25\n"2","007",2,2.5\n"3","010",3,2.75\n',
     "PsychoPy": CLEAN.replace("\n", ",\n").replace("response,\n", "response,\n007,,,\n"),
@@ -49,7 +50,10 @@ def test_excel_parquet_and_many_files(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("id,target,response\n1,2,3\n", 'no column "stimulus". Its columns are: id, target, response'),
+        (
+            "id,target,response\n1,2,3\n",
+            'no column "stimulus". Its columns are: id, target, response',
+        ),
         (CLEAN + "010,3,slow\n", 'row 5, column "response": "slow" is not a number'),
         (CLEAN + "010,3,2,5\n", "row 5 has 4 cells"),
         (CLEAN + ",3,2\n", 'row 5: the column "subject" is empty'),
@@ -65,18 +69,28 @@ def test_bad_files_name_the_cause(tmp_path, text, message):
 
 
 def test_the_decimal_mark_can_be_named(tmp_path):
-    assert read(tmp_path, "stimulus;response\n950;1.020\n", decimal=",").used["response"].tolist() == [1020]
+    assert read(tmp_path, "stimulus;response\n950;1.020\n", decimal=",").used[
+        "response"
+    ].tolist() == [1020]
 
 
 def test_rows_are_set_aside_with_their_number_and_reason(tmp_path):
     found = read(tmp_path, CLEAN + "\n010,0,1\n010,1,\n010,1,-1\n").exclusions
-    assert found[["row", "reason"]].to_numpy().tolist() == [[6, "stimulus is 0"], [7, "response is missing"], [8, "response is negative"]]
+    assert found[["row", "reason"]].to_numpy().tolist() == [
+        [6, "stimulus is 0"],
+        [7, "response is missing"],
+        [8, "response is negative"],
+    ]
 
 
 def test_where_selects_without_evaluating(study):
     chosen = ba.read_trials(study, where=["trial>100", "condition!=dim"]).used
     assert len(chosen) == ((study["trial"] > 100) & (study["condition"] == "clear")).sum()
-    for where, message in [("trial>len('a')", "needs numbers"), ("condition=Dim", "no row has"), ("trial", "not a comparison")]:
+    for where, message in [
+        ("trial>len('a')", "needs numbers"),
+        ("condition=Dim", "no row has"),
+        ("trial", "not a comparison"),
+    ]:
         with pytest.raises(ba.InputError, match=message):
             ba.read_trials(study, where=where)
 
@@ -89,12 +103,18 @@ def test_a_few_zeros_are_set_aside_and_many_need_a_choice(one_subject):
     with pytest.raises(ba.InputError, match="--zeros gave-up"):
         study_from(with_zeros(7), "quadratic", {})
     assert len(study_from(with_zeros(40), "quadratic", {"zeros": "gave-up"}).trials.used) == 120
-    assert "timed out" in " ".join(study_from(with_zeros(40), "quadratic", {"zeros": "set-aside"}).notices())
+    assert "timed out" in " ".join(
+        study_from(with_zeros(40), "quadratic", {"zeros": "set-aside"}).notices()
+    )
 
 
 def test_grids_are_found_and_have_edges_midway():
     grid = find_grid(np.tile([1, 1.5, 2, 3, 4], 5), None)
-    assert np.array(grid.edges(np.array([1, 2, 4]))).T.tolist() == [[0.75, 1.25], [1.75, 2.5], [3.5, 4.5]]
+    assert np.array(grid.edges(np.array([1, 2, 4]))).T.tolist() == [
+        [0.75, 1.25],
+        [1.75, 2.5],
+        [3.5, 4.5],
+    ]
     assert find_grid(np.random.default_rng(0).normal(900, 90, 5000).round(), None) == Grid()
     assert find_grid(np.tile([1.0, 2], 5), "exact") == Grid()
 

@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from bayesactor import plot as plot
     from bayesactor.actor.actor import Actor as Actor
-    from bayesactor.comparison import Comparison as Comparison
-    from bayesactor.fit_result import Fit as Fit
-    from bayesactor.errors import InputError as InputError
-    from bayesactor.trials.table import Trials as Trials
-    from bayesactor.comparing import compare as compare
-    from bayesactor.parts.own_cost import cost as cost
-    from bayesactor.fitting import fit as fit
-    from bayesactor.fit_result import load as load
-    from bayesactor.trials.table import read_trials as read_trials
-    from bayesactor.analysis.synthetic import simulate as simulate
     from bayesactor.analysis.solvability import solvability as solvability
-    from bayesactor.training.train import train as train
+    from bayesactor.analysis.synthetic import simulate as simulate
+    from bayesactor.comparing import compare as compare
+    from bayesactor.comparison import Comparison as Comparison
+    from bayesactor.errors import InputError as InputError
+    from bayesactor.fit_result import Fit as Fit
+    from bayesactor.fit_result import load as load
+    from bayesactor.fitting import fit as fit
+    from bayesactor.parts.own_cost import cost as cost
     from bayesactor.report.page import write_report as write_report
+    from bayesactor.training.train import train as train
+    from bayesactor.trials.table import Trials as Trials
+    from bayesactor.trials.table import read_trials as read_trials
 
 # Imported on first use, so that `bayesactor --help` does not wait for JAX.
 _HOMES = {

@@ -27,7 +27,12 @@ DEFAULT_COSTS = (
 
 
 def compare(
-    trials: Any, costs: Any = None, *, out: str | Path | None = None, quiet: bool = False, **options: Any
+    trials: Any,
+    costs: Any = None,
+    *,
+    out: str | Path | None = None,
+    quiet: bool = False,
+    **options: Any,
 ) -> "Comparison":
     """Rank costs by how well they predict left-out trials, beside a regression as a yardstick.
 
@@ -35,7 +40,10 @@ def compare(
     `costs` then join. With `out`, each fit is kept in a folder there, and a rerun resumes.
     """
     given = list(trials) if isinstance(trials, list | tuple) else [trials]
-    fitted = [hasattr(one, "datatree") or (isinstance(one, str | Path) and Path(one).suffix == ".nc") for one in given]
+    fitted = [
+        hasattr(one, "datatree") or (isinstance(one, str | Path) and Path(one).suffix == ".nc")
+        for one in given
+    ]
     if any(fitted) and (options or not all(fitted)):
         raise InputError("Compare either fits or a table. Fits bring their own trials and options.")
     chosen = _costs(costs, () if any(fitted) else DEFAULT_COSTS)
@@ -43,7 +51,9 @@ def compare(
         fits = _same_trials(given, chosen)
         first = next(iter(fits.values())).study
         chosen = [cost for cost in chosen if cost not in [fit.study.cost for fit in fits.values()]]
-        plans = {cost: check_settings(cost, for_cost(asdict(first.settings), cost)) for cost in chosen}
+        plans = {
+            cost: check_settings(cost, for_cost(asdict(first.settings), cost)) for cost in chosen
+        }
     else:
         fits, plans = {}, _plans(chosen, without_reading(options))
         table = trials_from(trials, options)
@@ -51,13 +61,17 @@ def compare(
 
         lead = next((cost for cost in chosen if cost.has_actor), chosen[0])
         first = Study.prepare(table, lead, plans[lead])
-    studies = {cost.name: first.with_settings(cost, plan) for cost, plan in plans.items() if cost.has_actor}
+    studies = {
+        cost.name: first.with_settings(cost, plan) for cost, plan in plans.items() if cost.has_actor
+    }
     everyone = [first, *studies.values(), *(fit.study for fit in fits.values())]
     yardsticks = [YARDSTICKS["regression"], *(cost for cost in chosen if not cost.has_actor)]
     if (first.trials.used["response"] == 0).any():
         notices.warning("A regression cannot describe giving up, so there is no yardstick.")
     else:
-        studies |= {cost.name: _yardstick(cost, everyone) for cost in yardsticks if cost.name not in fits}
+        studies |= {
+            cost.name: _yardstick(cost, everyone) for cost in yardsticks if cost.name not in fits
+        }
     for notice in first.notices():
         notices.warning(notice)
     with progress_bar(quiet) as progress:
@@ -88,7 +102,11 @@ def _yardstick(cost: Cost, studies: Sequence["Study"]) -> "Study":
     first = studies[0]
     vary = dict.fromkeys(cost.varying if written else (), " + ".join(written))
     lapse = first.priors["lapse"]
-    options = for_cost(asdict(first.settings), cost) | {"vary": vary, "priors": "default", "scale": None}
+    options = for_cost(asdict(first.settings), cost) | {
+        "vary": vary,
+        "priors": "default",
+        "scale": None,
+    }
     options["fix"] = options["fix"] | ({"lapse": lapse.low} if lapse.fixed else {})
     return first.with_settings(cost, check_settings(cost, options))
 
@@ -100,19 +118,36 @@ def _same_trials(given: Sequence[Any], costs: Sequence[Cost]) -> dict[str, "Fit"
     from bayesactor.fit_result import Fit, load
 
     fits = [one if isinstance(one, Fit) else load(one) for one in given]
-    fits = [Fit(f.datatree, replace(f.study, cost=costs[costs.index(f.study.cost)])) if f.study.cost in costs else f for f in fits]
+    fits = [
+        Fit(f.datatree, replace(f.study, cost=costs[costs.index(f.study.cost)]))
+        if f.study.cost in costs
+        else f
+        for f in fits
+    ]
     places = [f"fit {n}" if isinstance(one, Fit) else str(one) for n, one in enumerate(given, 1)]
     first, *others = (in_standard_order(fit.trials.used) for fit in fits)
     for place, fit, rows in zip(places[1:], fits[1:], others, strict=True):
-        reason = "they treat the responses' resolution differently" if fit.study.grid != fits[0].study.grid else ""
+        reason = (
+            "they treat the responses' resolution differently"
+            if fit.study.grid != fits[0].study.grid
+            else ""
+        )
         if rows["label"].tolist() != first["label"].tolist():
             reason = f"they use different rows ({len(first)} and {len(rows)} trials)"
-        elif not np.allclose(*(t[["stimulus", "response"]].to_numpy() for t in (first, rows)), rtol=1e-9, atol=0):
+        elif not np.allclose(
+            *(t[["stimulus", "response"]].to_numpy() for t in (first, rows)), rtol=1e-9, atol=0
+        ):
             factor = rows["stimulus"].to_numpy() / first["stimulus"].to_numpy()
             same = np.allclose(factor, factor[0]) and not np.isclose(factor[0], 1)
-            reason = f"their units differ by a factor of {factor[0]:g}" if same else "they use different rows"
+            reason = (
+                f"their units differ by a factor of {factor[0]:g}"
+                if same
+                else "they use different rows"
+            )
         if reason:
-            raise InputError(f"{places[0]} and {place} cannot be compared: {reason}. Refit one of them.")
+            raise InputError(
+                f"{places[0]} and {place} cannot be compared: {reason}. Refit one of them."
+            )
     names = [fit.study.cost.name for fit in fits]
     return {
         f"{name} ({place})" if names.count(name) > 1 else name: fit
@@ -120,7 +155,9 @@ def _same_trials(given: Sequence[Any], costs: Sequence[Cost]) -> dict[str, "Fit"
     }
 
 
-def _run(fits: dict[str, "Fit"], studies: Mapping[str, "Study"], out: Path | None, progress: Progress) -> "Comparison":
+def _run(
+    fits: dict[str, "Fit"], studies: Mapping[str, "Study"], out: Path | None, progress: Progress
+) -> "Comparison":
     from bayesactor.comparison import Comparison
     from bayesactor.fitting import fit_study
     from bayesactor.report.folder import write_fit
@@ -155,11 +192,17 @@ def _finished(folder: Path, study: "Study") -> "Fit | None":
 
     def identity(study: "Study") -> tuple[str, str]:
         record = (cost_record(study.cost), asdict(study.settings), study.typical, study.log_sd)
-        return json.dumps(record, sort_keys=True), study.trials.table.drop(columns="source_file").to_csv(index=False)
+        return json.dumps(record, sort_keys=True), study.trials.table.drop(
+            columns="source_file"
+        ).to_csv(index=False)
 
     try:
         earlier = load(folder / "fit.nc")
     except InputError:
         return None
     complete = (folder / "diagnostics.json").exists()
-    return Fit(earlier.datatree, study) if complete and identity(earlier.study) == identity(study) else None
+    return (
+        Fit(earlier.datatree, study)
+        if complete and identity(earlier.study) == identity(study)
+        else None
+    )

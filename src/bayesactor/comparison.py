@@ -25,7 +25,9 @@ class Comparison:
         """Each trial's leave-one-out score under each model, indexed by subject."""
         aligned = {name: in_standard_order(fit.loo) for name, fit in self.fits.items()}
         subject = next(iter(aligned.values()))["subject"]
-        return pd.DataFrame({name: rows["elpd"].to_numpy() for name, rows in aligned.items()}, pd.Index(subject))
+        return pd.DataFrame(
+            {name: rows["elpd"].to_numpy() for name, rows in aligned.items()}, pd.Index(subject)
+        )
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -40,7 +42,10 @@ class Comparison:
             refitted=[int(fit.loo["refitted"].sum()) for fit in fits],
             equivalent_to=[", ".join(self.equivalents(name)) for name in table["model"]],
         )
-        failed = [{"model": n, "cost": n, "trustworthy": False, "error": e} for n, e in self.failures.items()]
+        failed = [
+            {"model": n, "cost": n, "trustworthy": False, "error": e}
+            for n, e in self.failures.items()
+        ]
         return pd.concat([table, pd.DataFrame(failed)], ignore_index=True) if failed else table
 
     @cached_property
@@ -48,8 +53,12 @@ class Comparison:
         """The ranking within each subject."""
         subjects = next(iter(self.fits.values())).trials.subjects
         own = (self.scores.loc[[subject]] for subject in subjects)
-        tables = [ranking.rank(scores, scores.index).assign(subject=scores.index[0]) for scores in own]
-        return pd.concat(tables, ignore_index=True)[["subject", "model", "elpd", "elpd_diff", "dse"]]
+        tables = [
+            ranking.rank(scores, scores.index).assign(subject=scores.index[0]) for scores in own
+        ]
+        return pd.concat(tables, ignore_index=True)[
+            ["subject", "model", "elpd", "elpd_diff", "dse"]
+        ]
 
     @cached_property
     def actors(self) -> list[str]:
@@ -62,7 +71,9 @@ class Comparison:
         """The ELPD that each column's model would lose on this design if the row's were true."""
         if len(self.actors) < 2:
             return pd.DataFrame(0.0, self.actors, self.actors)
-        return equivalence.expected_losses({name: self.fits[name].posterior for name in self.actors})
+        return equivalence.expected_losses(
+            {name: self.fits[name].posterior for name in self.actors}
+        )
 
     def equivalents(self, name: str) -> list[str]:
         """The models that this design cannot tell from the given one."""
@@ -98,7 +109,9 @@ class Comparison:
         found = {}
         for change, text in equivalence.CHANGES.items() if rivals else ():
             losses = equivalence.expected_losses(group, change)
-            found[text] = [r for r in rivals if np.max([losses.loc[best, r], losses.loc[r, best]]) > 8]
+            found[text] = [
+                r for r in rivals if np.max([losses.loc[best, r], losses.loc[r, best]]) > 8
+            ]
         return found
 
     def __repr__(self) -> str:

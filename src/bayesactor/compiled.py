@@ -34,7 +34,14 @@ _CPU_OPTIONS = {
     "xla_cpu_multi_thread_eigen": False,
 }
 
-_TRACED = ("actor/*.py", "parts/*.py", "solvers/*.py", "inference/**/*.py", "parameters/*.py", "compiled.py")
+_TRACED = (
+    "actor/*.py",
+    "parts/*.py",
+    "solvers/*.py",
+    "inference/**/*.py",
+    "parameters/*.py",
+    "compiled.py",
+)
 
 _programs: dict[Hashable, Any] = {}
 _locks: defaultdict[Hashable, threading.Lock] = defaultdict(threading.Lock)

@@ -11,7 +11,15 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from bayesactor.analysis import checks, contrasts, identifiability, loo, measurements, prediction, reliability
+from bayesactor.analysis import (
+    checks,
+    contrasts,
+    identifiability,
+    loo,
+    measurements,
+    prediction,
+    reliability,
+)
 from bayesactor.errors import InputError
 from bayesactor.inference import storage
 from bayesactor.inference.posterior import Posterior
@@ -65,7 +73,13 @@ class Fit:
         return contrasts.contrasts(self.posterior, parameter, by, at, rope)
 
     def predict(
-        self, stimulus: Any, *, new_subject: bool = False, summary: bool = True, draws: int = 2000, seed: int = 0
+        self,
+        stimulus: Any,
+        *,
+        new_subject: bool = False,
+        summary: bool = True,
+        draws: int = 2000,
+        seed: int = 0,
     ) -> pd.DataFrame:
         """The predicted responses to an array of stimuli, or to a table of trials.
 
@@ -103,11 +117,15 @@ class Fit:
         if factor not in self.study.design.factors:
             written = self.study.written_formulas
             added = f"C(`{factor.column}`)"
-            vary = {name: f"{written[name]} + {added}" if name in written else added for name in blocks}
+            vary = {
+                name: f"{written[name]} + {added}" if name in written else added for name in blocks
+            }
             fit = self.refit(vary=vary, quiet=quiet)
         return reliability.reliability(fit.posterior, factor)
 
-    def refit(self, cost: str | Cost | None = None, *, quiet: bool = False, **options: Any) -> "Fit":
+    def refit(
+        self, cost: str | Cost | None = None, *, quiet: bool = False, **options: Any
+    ) -> "Fit":
         """A new fit of the same rows on the same scale. An option given replaces the old one."""
         from bayesactor.fitting import fit_aloud
 
@@ -115,7 +133,9 @@ class Fit:
             raise InputError("A refit keeps its rows. To treat zeros otherwise, use ba.fit.")
         cost = find_cost(cost) if cost else self.study.cost
         kept = for_cost(asdict(self.study.settings), cost)
-        return fit_aloud(self.study.with_settings(cost, check_settings(cost, kept | options)), quiet)
+        return fit_aloud(
+            self.study.with_settings(cost, check_settings(cost, kept | options)), quiet
+        )
 
     def save(self, path: str | Path) -> None:
         storage.write_tree(self.datatree, Path(path))
@@ -136,6 +156,8 @@ def load(path: str | Path, cost: Any = None) -> Fit:
     if cost is not None:
         given = find_cost(cost)
         if (given.name, given.fingerprint) != (study.cost.name, study.cost.fingerprint):
-            raise InputError(f'{path} was fitted with "{study.cost.name}", and this is not the same function.')
+            raise InputError(
+                f'{path} was fitted with "{study.cost.name}", and this is not the same function.'
+            )
         study = replace(study, cost=given)
     return Fit(tree, study)

@@ -12,7 +12,9 @@ if TYPE_CHECKING:
     from bayesactor.inference.study import Study
 
 
-def fit(trials: Any, cost: str | Cost = DEFAULT_COST, *, quiet: bool = False, **options: Any) -> "Fit":
+def fit(
+    trials: Any, cost: str | Cost = DEFAULT_COST, *, quiet: bool = False, **options: Any
+) -> "Fit":
     """Fit a Bayesian actor to a table of trials: a path, a DataFrame, or `read_trials`' result.
 
     The options are those of the command `bayesactor fit` (docs/fitting.md), such as
@@ -27,7 +29,9 @@ def fit_aloud(study: "Study", quiet: bool) -> "Fit":
     with progress_bar(quiet) as progress:
         result = fit_study(study, progress)
     if not result.diagnostics["trustworthy"]:
-        notices.warning(f"This fit is not trustworthy: {'; '.join(result.diagnostics['problems'])}.")
+        notices.warning(
+            f"This fit is not trustworthy: {'; '.join(result.diagnostics['problems'])}."
+        )
     return result
 
 

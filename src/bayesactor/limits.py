@@ -11,4 +11,6 @@ MAX_CELLS = 20_000  # combinations of subject, levels and covariate values
 
 def refuse_above(count: int, limit: int, what: str, cure: str = "") -> None:
     if count > limit:
-        raise InputError(f"There are more than {limit:,} {what}, which is the limit. {cure}".strip())
+        raise InputError(
+            f"There are more than {limit:,} {what}, which is the limit. {cure}".strip()
+        )

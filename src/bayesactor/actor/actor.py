@@ -32,14 +32,24 @@ class Actor:
     """
 
     def __init__(
-        self, cost: str | Cost, *, scale: float | None = None, solver: str = "auto", **parameters: float
+        self,
+        cost: str | Cost,
+        *,
+        scale: float | None = None,
+        solver: str = "auto",
+        **parameters: float,
     ) -> None:
         self.cost = find_cost(cost)
         self.cost.require_actor()
         check_choice("solver", solver, CHOICES["solver"])
-        given = {name: self.cost.parameter(name).check(v) for name, v in ({"lapse": 0} | parameters).items()}
+        given = {
+            name: self.cost.parameter(name).check(v)
+            for name, v in ({"lapse": 0} | parameters).items()
+        }
         if missing := [name for name in self.cost.parameters if name not in given]:
-            raise InputError(f'An actor with the cost "{self.cost.name}" needs {", ".join(missing)}.')
+            raise InputError(
+                f'An actor with the cost "{self.cost.name}" needs {", ".join(missing)}.'
+            )
         self.parameters = {name: given[name] for name in self.cost.parameters}
         ranges = {name: (value, value) for name, value in given.items()}
         self._exact = build_model(self.cost, ranges, "exact", EXACT)
@@ -70,13 +80,20 @@ class Actor:
         try:
             stimuli, responses = np.broadcast_arrays(*given)
         except ValueError:
-            raise InputError(f"There are {given[0].size} stimuli but {given[1].size} responses.") from None
-        cell = np.unique(np.log(stimuli.ravel() / self.scale) // _TABLE_WIDTH, return_inverse=True)[1]
+            raise InputError(
+                f"There are {given[0].size} stimuli but {given[1].size} responses."
+            ) from None
+        cell = np.unique(np.log(stimuli.ravel() / self.scale) // _TABLE_WIDTH, return_inverse=True)[
+            1
+        ]
         points = Points.of(cell, stimuli.ravel(), responses.ravel(), Grid(), self.scale)
         reach = 7 * self._values["sigma"] * np.array([[-1], [1]])
         extremes = np.stack(points.span[:2]) + reach
         x = perceive(self._values).log_median(extremes, np.log(self._values["mu_0"]))
-        covered = self._model == self._exact or elementwise(Model.covers, self._model, self._values, x).all()
+        covered = (
+            self._model == self._exact
+            or elementwise(Model.covers, self._model, self._values, x).all()
+        )
         model = replace(self._model if covered else self._exact, zeros=True)
         densities = log_densities(model, self._values, points)[0] + points.log_jacobian
         impossible = points.observed.gave_up & (densities < -1e4)
@@ -84,7 +101,10 @@ class Actor:
 
     def simulate(self, stimulus: ArrayLike, seed: int = 0) -> pd.DataFrame:
         """One trial for each stimulus: its measurement, action and response."""
-        stimuli, rng = magnitudes("stimulus", stimulus).ravel(), np.random.default_rng(whole("seed", seed, 0))
+        stimuli, rng = (
+            magnitudes("stimulus", stimulus).ravel(),
+            np.random.default_rng(whole("seed", seed, 0)),
+        )
         trials = simulate_trials(self._model, self._values, stimuli, self.scale, rng)
         return pd.DataFrame({"stimulus": stimuli, **trials._asdict()})
 

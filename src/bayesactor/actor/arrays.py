@@ -14,6 +14,12 @@ def magnitudes(name: str, values: ArrayLike, zero: bool = False) -> np.ndarray:
         raise InputError(f"Every {name} must be a number.") from None
     bad = ~np.isfinite(array) | (array < 0 if zero else array <= 0)
     if bad.any() or not array.size:
-        found = f"number {np.flatnonzero(bad)[0] + 1} is {array[bad][0]:g}" if array.size else "there is none"
-        raise InputError(f"Every {name} must be finite and {'at least' if zero else 'above'} 0, but {found}.")
+        found = (
+            f"number {np.flatnonzero(bad)[0] + 1} is {array[bad][0]:g}"
+            if array.size
+            else "there is none"
+        )
+        raise InputError(
+            f"Every {name} must be finite and {'at least' if zero else 'above'} 0, but {found}."
+        )
     return array

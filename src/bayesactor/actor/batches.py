@@ -38,7 +38,9 @@ def log_densities(model: Model, values: Arrays, points: Points) -> np.ndarray:
     """Of log r at each point, for values that broadcast to (draws, cells)."""
     cells = len(points.starts) - 1
     draws = np.broadcast_shapes(*(np.shape(value) for value in values.values()), (1, cells))[0]
-    full = {name: np.broadcast_to(np.asarray(v, float), (draws, cells)) for name, v in values.items()}
+    full = {
+        name: np.broadcast_to(np.asarray(v, float), (draws, cells)) for name, v in values.items()
+    }
     step = max(1, _TABLE_NODES // (len(points.rows[0]) * model.table_nodes))
     parts = [
         _log_densities(model, {name: v[at : at + step].ravel() for name, v in full.items()}, points)
@@ -67,7 +69,9 @@ def _log_densities(model: Model, values: Arrays, points: Points) -> np.ndarray:
         )
 
     for_tables = replace(model, pieces=0, zeros=False)
-    policies = run_in_batches(_policy, for_tables, tables, 4 if model.searches else 512, cell_arguments)
+    policies = run_in_batches(
+        _policy, for_tables, tables, 4 if model.searches else 512, cell_arguments
+    )
     rows, size = tables // cells * len(row_cell), 1024 if model.table_nodes <= 32 else 64
     result = run_in_batches(_likelihood, model, rows, size, row_arguments)
     return result.T.reshape(tables // cells, -1)[:, real]

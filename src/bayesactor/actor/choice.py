@@ -33,7 +33,9 @@ def build_model(cost: Cost, ranges: Ranges, solver: str, precision: Precision) -
         return _power_model(cost, ranges, solver, precision)
     network = None if solver == "exact" else network_for(cost)
     if network is None:
-        return Model(general_problem(cost, precision.cost_nodes), ExactSolver(), "adaptive", precision)
+        return Model(
+            general_problem(cost, precision.cost_nodes), ExactSolver(), "adaptive", precision
+        )
     problem = general_problem(cost, precision.cost_nodes, convex=not network.record["jumps"])
     table: Table = "even" if 0 < precision.nodes <= _EVEN_NODES else "adaptive"
     return Model(problem, GeneralNetworkSolver(network), table, precision)
@@ -78,6 +80,6 @@ def _power_model(cost: Cost, ranges: Ranges, solver: str, precision: Precision) 
     if solver != "neural" and cost.name in CLOSED_FORMS:
         chosen = ClosedFormSolver()
     elif solver != "exact" and convex:
-        chosen = PowerNetworkSolver(shipped_network("power"))
+        chosen = PowerNetworkSolver(shipped_network("power"), precision.polished)
     tilt = 0.5 if alpha[1] <= 1 else 1.0
     return Model(PowerProblem(convex, precision.cost_nodes), chosen, table, precision, tilt=tilt)

@@ -47,16 +47,15 @@ def log_likelihood(
     An interval is integrated in so many `pieces`; 0 is for exact responses.
     """
     per_cell = {name: value[:, None] for name, value in values.items()}
-    perception = perceive(per_cell)
-    centre = perception.log_median(trials.stimulus, jnp.log(per_cell["mu_0"]))
     middles, half = split_intervals(trials, pieces)
-    centres = jnp.tile(centre, (1, max(pieces, 1)))
-    noises = (perception.scatter, per_cell["sigma_r"])
-    acting = _log_density(policy, *noises, centres, middles, half, dtype)
+    stimuli = jnp.tile(trials.stimulus, (1, max(pieces, 1)))
+    acting = _log_density(policy, per_cell, stimuli, middles, half, dtype)
     mixed = with_lapses(acting, per_cell["lapse"], trials, pieces)
     if not zeros:
         return mixed
-    idle = log_idle(policy, centre, perception.scatter) + jnp.log1p(-per_cell["lapse"])
+    perception = perceive(per_cell)
+    centre = perception.log_median(trials.stimulus, jnp.log(per_cell["mu_0"]))
+    idle = _log_idle(policy, centre, perception.scatter) + jnp.log1p(-per_cell["lapse"])
     return jnp.where(trials.gave_up, idle, mixed)
 
 
@@ -84,39 +83,42 @@ def with_lapses(acting: Array, lapse: Array, trials: Observed, pieces: int) -> A
 
 
 def _log_density(
-    policy: Policy, scatter: Array, sigma_r: Array, centre: Array, y: Array, half: Array | None, dtype: DTypeLike
+    policy: Policy, values: Values, stimulus: Array, y: Array, half: Array | None, dtype: DTypeLike
 ) -> Array:
     """log ∫ Normal(x; centre, scatter)·Normal(y; g(x), sigma_r) dx, exactly on each segment.
 
     In units of the two noises the integrand is a round Gaussian, which each segment crosses.
     """
-    origin_x, origin_y = centre[:, :1], y[:, :1]  # nearby origins spare single precision
-    node_x = (policy.x[..., None] - origin_x) / scatter
-    node_y = (policy.log_action[..., None] - origin_y) / sigma_r
+    perception, sigma, sigma_r = perceive(values), values["sigma"], values["sigma_r"]
+    first_stimulus, first_y = stimulus[:, :1], y[:, :1]  # nearby origins spare single precision
+    origin = perception.log_median(first_stimulus, jnp.log(values["mu_0"]))
+    node_x = (policy.x[..., None] - origin) / perception.scatter
+    node_y = (policy.log_action[..., None] - first_y) / sigma_r
     run, rise = jnp.diff(node_x, axis=0), jnp.diff(node_y, axis=0)
     length = jnp.sqrt(run**2 + rise**2 + 1e-20)
     cos, sin = run / length, rise / length
     start = node_x[:-1] * cos + node_y[:-1] * sin
     index = np.arange(len(run))[:, None, None]
     usable = policy.acts[..., None] & (length > 1e-6) & (cos != 0)
-    segments = (
-        cos,
-        sin,
-        jnp.where(usable, node_x[:-1] * sin - node_y[:-1] * cos, _UNBOUNDED),
-        start - _UNBOUNDED * (index == 0),
-        start + length + _UNBOUNDED * (index == len(run) - 1),
+    offset = jnp.where(usable, node_x[:-1] * sin - node_y[:-1] * cos, _UNBOUNDED)
+    ends = start - _UNBOUNDED * (index == 0), start + length + _UNBOUNDED * (index == len(run) - 1)
+
+    # Each trial's place along and across each segment is linear in the data.
+    s, y = (stimulus - first_stimulus).astype(dtype), (y - first_y).astype(dtype)
+    along = (cos / sigma).astype(dtype) * s + (sin / sigma_r).astype(dtype) * y
+    across = (
+        offset.astype(dtype) - (sin / sigma).astype(dtype) * s + (cos / sigma_r).astype(dtype) * y
     )
-    point = ((centre - origin_x) / scatter, (y - origin_y) / sigma_r)
     half = None if half is None else (half / sigma_r).astype(dtype)
-    total = _log_crossings(half, *(array.astype(dtype) for array in (*segments, *point)))
+    total = _log_crossings(
+        cos.astype(dtype), across, *(end.astype(dtype) - along for end in ends), half
+    )
     return total - (jnp.log(sigma_r) + _LOG_ROOT_2PI).astype(dtype)
 
 
 def _log_crossings(
-    half: Array | None, cos: Array, sin: Array, offset: Array, start: Array, end: Array, x: Array, y: Array
+    cos: Array, across: Array, start: Array, end: Array, half: Array | None
 ) -> Array:
-    along, across = x * cos + y * sin, offset - x * sin + y * cos
-    start, end = start - along, end - along
     nearest = lax.stop_gradient((across**2 + jnp.clip(0, start, end) ** 2).min(axis=0))
     crossings = abs(cos) * _normal_mass(start, end, nearest - across**2)
     total = crossings.sum(axis=0).clip(1e-12)
@@ -136,7 +138,7 @@ def _log_widening(z: Array, half: Array) -> Array:
     return jnp.log(mass / (2 * half)) + (z - gap) * (z + gap) / 2 + _LOG_ROOT_2PI
 
 
-def log_idle(policy: Policy, centre: Array, scatter: Array) -> Array:
+def _log_idle(policy: Policy, centre: Array, scatter: Array) -> Array:
     """log P(the actor gives up)."""
     start, end = ((edge[..., None] - centre) / scatter for edge in policy[-2:])
     real = (policy.idle_to > policy.idle_from)[..., None]

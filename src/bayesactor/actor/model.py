@@ -10,7 +10,14 @@ from jax import Array
 
 from bayesactor.actor.likelihood import Observed, log_likelihood
 from bayesactor.actor.points import Anchor
-from bayesactor.actor.policy import Policy, Span, adaptive_policy, even_policy, rising_policy, straight_policy
+from bayesactor.actor.policy import (
+    Policy,
+    Span,
+    adaptive_policy,
+    even_policy,
+    rising_policy,
+    straight_policy,
+)
 from bayesactor.parts.perception import perceive
 from bayesactor.solvers.exact import ExactSolver
 from bayesactor.solvers.general_network import GeneralNetworkSolver
@@ -27,13 +34,16 @@ class Precision:
     adaptive: tuple[int, int]  # nodes per round, and rounds
     pieces: int  # of a rounded response's interval
     dtype: str
+    polished: bool = False  # whether the power errors' network gets a Newton step
 
 
 # A fit starts at the first and moves on until its likelihood agrees with EXACT.
 LADDER = (
     Precision(12, 16, (4, 9), 1, "float32"),
     Precision(14, 32, (6, 12), 2, "float32"),
+    Precision(12, 24, (6, 12), 2, "float32", polished=True),
     Precision(20, 64, (10, 15), 3, "float32"),
+    Precision(20, 64, (10, 15), 3, "float32", polished=True),
 )
 EXACT = Precision(32, 0, (16, 18), 8, "float64")
 NEURAL = Precision(16, 0, (16, 18), 8, "float64")
@@ -66,9 +76,7 @@ class Model:
         rounds = self.precision.adaptive
         return adaptive_policy(self.problem, self.solver, values, span, *rounds)
 
-    def log_likelihood(
-        self, table: Policy, values: Values, trials: Observed
-    ) -> Array:
+    def log_likelihood(self, table: Policy, values: Values, trials: Observed) -> Array:
         return log_likelihood(
             table,
             values,
@@ -101,13 +109,16 @@ class Model:
         # The policy is asked about noises no larger than the data allow.
         excess = jnp.hypot(perception.scatter, values["sigma_r"]) / (1.3 * anchor.response_sd)
         tame = (1 + excess**8 + perception.belief_sd**8) ** -0.125
-        tamed = {**values, **{name: tame * values[name] for name in ("sigma", "sigma_0", "sigma_r")}}
+        tamed = {
+            **values,
+            **{name: tame * values[name] for name in ("sigma", "sigma_0", "sigma_r")},
+        }
         if isinstance(self.problem, PowerProblem) and self.problem.convex:
             # Asking which belief leads to the observed responses is regular even near giving up.
             tilt, reach = self.tilt, anchor.response_sd
             along = (1 - tilt) * x + tilt * anchor.response + side * reach
             case, offset = self.problem.reduce(along, tame * perception.belief_sd, tamed, tilt)
-            ratio = self.solver.solve(self.problem, case) + offset
+            ratio = getattr(self.solver, "sketch", self.solver.solve)(self.problem, case) + offset
         else:
             tilt, reach = 0.0, anchor.stimulus_sd * perception.weight
             ratio = jnp.log(jnp.exp(self.log_ratio(tamed, x + side * reach)) + 0.1)
@@ -140,4 +151,10 @@ class Model:
 
     @property
     def solver_name(self) -> str:
-        return "exact" if self.searches else "neural" if hasattr(self.solver, "network") else "closed form"
+        return (
+            "exact"
+            if self.searches
+            else "neural"
+            if hasattr(self.solver, "network")
+            else "closed form"
+        )

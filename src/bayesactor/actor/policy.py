@@ -100,7 +100,11 @@ def even_policy(
     perception = perceive(values)
     low, high = _belief_range(values, span)
     place = np.linspace(-1, 1, count)[:, None]
-    x = (low + high) / 2 + (high - low) / 2 * place + perception.scatter * (2.2 * place + 2 * place**3)
+    x = (
+        (low + high) / 2
+        + (high - low) / 2 * place
+        + perception.scatter * (2.2 * place + 2 * place**3)
+    )
     case, offset = problem.reduce(x, perception.belief_sd, values)
     return _from_nodes(x, log_ratio(solver.sketch(problem, case), offset))
 

@@ -28,12 +28,19 @@ def actions(model: Model, values: Mapping[str, Any], measurement: np.ndarray) ->
         outside = {name: np.broadcast_to(v, ratio.shape)[~covered] for name, v in values.items()}
         exact = replace(model, solver=ExactSolver(), problem=replace(model.problem, nodes=32))
         ratio = np.array(ratio, float)
-        ratio[~covered] = elementwise(_ratio_and_cover, exact, outside, np.broadcast_to(x, ratio.shape)[~covered])[0]
+        ratio[~covered] = elementwise(
+            _ratio_and_cover, exact, outside, np.broadcast_to(x, ratio.shape)[~covered]
+        )[0]
     return np.where(ratio > GIVE_UP + 1e-6, np.exp(x + ratio), 0)
 
 
 def simulate_trials(
-    model: Model, values: Mapping[str, Any], stimulus: np.ndarray, scale: float, rng: np.random.Generator, common_noise: bool = False
+    model: Model,
+    values: Mapping[str, Any],
+    stimulus: np.ndarray,
+    scale: float,
+    rng: np.random.Generator,
+    common_noise: bool = False,
 ) -> Simulated:
     """In the data's unit, for values that broadcast with the stimuli.
 
@@ -44,7 +51,9 @@ def simulate_trials(
     measurement = stimulus * np.exp(values["sigma"] * rng.standard_normal(shape))
     action = scale * actions(model, values, measurement / scale)
     noise, slips = rng.standard_normal(shape), rng.random(shape) < values["lapse"]
-    response = np.where(slips, stimulus * np.exp(LAPSE_SD * noise), action * np.exp(values["sigma_r"] * noise))
+    response = np.where(
+        slips, stimulus * np.exp(LAPSE_SD * noise), action * np.exp(values["sigma_r"] * noise)
+    )
     return Simulated(measurement, action, response)
 
 

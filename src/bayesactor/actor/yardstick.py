@@ -34,7 +34,10 @@ class Regression:
         pieces = _POINTS_PER_PIECE * self.pieces
         y = split_intervals(trials, pieces)[0].astype(self.dtype)
         stimulus = jnp.tile(trials.stimulus, (1, max(pieces, 1))).astype(self.dtype)
-        miss, growth = y - own["intercept"] - own["exponent"] * stimulus, own["noise_slope"] * stimulus
+        miss, growth = (
+            y - own["intercept"] - own["exponent"] * stimulus,
+            own["noise_slope"] * stimulus,
+        )
         z = miss / own["noise"] * jnp.exp(-growth - jnp.sign(miss) * own["skew"])
         tails = (own["degrees"] + 1) / 2 * jnp.log1p(z**2 / own["degrees"])
         density = table[:, None].astype(self.dtype) - growth - tails

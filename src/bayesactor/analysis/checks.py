@@ -45,8 +45,14 @@ class Checks:
         for finding, (order, against) in _TESTS.items():
             weight = pd.Series(1.0, trials.index)
             if against:
-                weight = (trials[against] - trials.groupby("cell")[against].transform("mean")).fillna(0)
-            sums = pd.DataFrame({"score": weight * shapes[:, order], "size": weight**2}).groupby(trials["subject"]).sum()
+                weight = (
+                    trials[against] - trials.groupby("cell")[against].transform("mean")
+                ).fillna(0)
+            sums = (
+                pd.DataFrame({"score": weight * shapes[:, order], "size": weight**2})
+                .groupby(trials["subject"])
+                .sum()
+            )
             scores[finding] = sums["score"] / np.sqrt(sums["size"].where(sums["size"] > 1e-9))
         return pd.DataFrame(scores)
 
@@ -55,10 +61,14 @@ class Checks:
 
     def record(self) -> dict[str, Any]:
         failed = self.scores.abs() > _SUBJECT_LIMIT
-        misfits = {str(name): row.index[row].tolist() for name, row in failed.iterrows() if row.any()}
+        misfits = {
+            str(name): row.index[row].tolist() for name, row in failed.iterrows() if row.any()
+        }
         overall = self.scores.sum() / np.sqrt(self.scores.count().clip(1))
         common = overall.index[overall.abs() > _STUDY_LIMIT].tolist()
-        too_many = misfits and bdtrc(len(misfits) - 1, len(failed), _FLAGGED) < 0.01 + _FLAGGED * (len(failed) == 1)
+        too_many = misfits and bdtrc(len(misfits) - 1, len(failed), _FLAGGED) < 0.01 + _FLAGGED * (
+            len(failed) == 1
+        )
         return {
             "describes_data": not (common or too_many),
             "misfit": common,
@@ -70,18 +80,31 @@ class Checks:
 
 def model_checks(posterior: Posterior) -> Checks:
     study, target, few = posterior.study, posterior.target, posterior.thinned(_DRAWS)
-    used, rng, draws = study.trials.used, np.random.default_rng(study.settings.seed), few.draws.flat()
+    used, rng, draws = (
+        study.trials.used,
+        np.random.default_rng(study.settings.seed),
+        few.draws.flat(),
+    )
     simulated, response = simulate_rows(few, used, rng), used["response"].to_numpy()
-    densities = target.log_densities(target.cell_map.t(draws.b, draws.effects))[:, target.points.of_trial]
+    densities = target.log_densities(target.cell_map.t(draws.b, draws.effects))[
+        :, target.points.of_trial
+    ]
     weights = np.exp(densities.min(axis=0) - densities)  # truncated importance weights
     weights = np.minimum(weights, np.sqrt(len(weights)) * weights.mean(axis=0))
     weights = (weights + 1e-12) * ((simulated > 0) | (study.settings.zeros == "gave-up")) + 1e-30
     low, high = (edge * (response > 0) for edge in study.grid.edges(response))
-    below, up_to = ((weights * side).sum(axis=0) / weights.sum(axis=0) for side in (simulated < low, simulated <= high))
-    pit = (len(weights) * below + rng.random(len(used)) * (1 + len(weights) * (up_to - below))) / (len(weights) + 1)
+    below, up_to = (
+        (weights * side).sum(axis=0) / weights.sum(axis=0)
+        for side in (simulated < low, simulated <= high)
+    )
+    pit = (len(weights) * below + rng.random(len(used)) * (1 + len(weights) * (up_to - below))) / (
+        len(weights) + 1
+    )
     logs, cell = np.log(used["stimulus"]), pd.Series(_levels(posterior), used.index)
     bend = (logs - logs.groupby(cell).transform("mean")) ** 2
-    table = pd.DataFrame({"subject": used["subject"], "cell": cell, "pit": pit, "log_stimulus": logs, "bend": bend})
+    table = pd.DataFrame(
+        {"subject": used["subject"], "cell": cell, "pit": pit, "log_stimulus": logs, "bend": bend}
+    )
     return Checks(table.join(trial_order(study.trials)))
 
 

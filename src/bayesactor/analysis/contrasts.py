@@ -44,7 +44,9 @@ def contrasts(
 ) -> pd.DataFrame:
     study, design = posterior.study, posterior.study.design
     terms = _chosen_terms(study, parameter, by)
-    rows = _held(study, typical_rows(study), at or {}, {v for own in terms.values() for t in own for v in t})
+    rows = _held(
+        study, typical_rows(study), at or {}, {v for own in terms.values() for t in own for v in t}
+    )
     ranges = check_ranges(rope, list(terms))
 
     @cache
@@ -83,7 +85,9 @@ def contrasts(
             row |= {key: float(value) for key, value in describe(draws).items()}
             row["p_increase"] = float((change > 0).mean())
             if name in ranges:
-                row["p_within"] = float(((draws >= ranges[name][0]) & (draws <= ranges[name][1])).mean())
+                row["p_within"] = float(
+                    ((draws >= ranges[name][0]) & (draws <= ranges[name][1])).mean()
+                )
             table.append(row | {"could_also_be": ", ".join(_mimics(study, name))})
     return pd.DataFrame(table)
 
@@ -93,7 +97,10 @@ def contrasted(study: Study) -> dict[str, tuple[Term, ...]]:
     design = study.design
     terms = {name: block.formula.terms for name, block in design.blocks.items()}
     both = {frozenset(t): t for name in ("sigma", "sigma_0") for t in terms.get(name, ())}
-    terms |= {"prior_weight": tuple(both.values()), **dict.fromkeys(BEHAVIOUR, design.formula.terms)}
+    terms |= {
+        "prior_weight": tuple(both.values()),
+        **dict.fromkeys(BEHAVIOUR, design.formula.terms),
+    }
     return {name: own for name, own in terms.items() if own}
 
 
@@ -101,7 +108,9 @@ def check_ranges(rope: Any, names: list[str]) -> dict[str, Range]:
     ranges = dict(rope) if isinstance(rope, Mapping) else dict.fromkeys(names if rope else (), rope)
     for name, given in ranges.items():
         if name not in names:
-            raise InputError(f'There is no contrast of "{name}". There are: {", ".join(names) or "none"}.')
+            raise InputError(
+                f'There is no contrast of "{name}". There are: {", ".join(names) or "none"}.'
+            )
         try:
             low, high = map(float, given.split(",") if isinstance(given, str) else given)
         except (TypeError, ValueError):
@@ -112,7 +121,9 @@ def check_ranges(rope: Any, names: list[str]) -> dict[str, Range]:
     return ranges
 
 
-def _chosen_terms(study: Study, parameter: str | None, by: str | None) -> dict[str, tuple[Term, ...]]:
+def _chosen_terms(
+    study: Study, parameter: str | None, by: str | None
+) -> dict[str, tuple[Term, ...]]:
     terms = contrasted(study)
     if not terms:
         raise InputError("Nothing varies in this fit. Refit it with vary=... to get contrasts.")
@@ -126,8 +137,13 @@ def _chosen_terms(study: Study, parameter: str | None, by: str | None) -> dict[s
         return terms
     known = {term_name(term) for own in terms.values() for term in own}
     named = {v.name: v.column for v in study.design.variables}
-    wanted = {named.get(part.strip()) or study.trials.column(part.strip()) for part in by.split(":")}
-    terms = {name: tuple(t for t in own if {v.column for v in t} == wanted) for name, own in terms.items()}
+    wanted = {
+        named.get(part.strip()) or study.trials.column(part.strip()) for part in by.split(":")
+    }
+    terms = {
+        name: tuple(t for t in own if {v.column for v in t} == wanted)
+        for name, own in terms.items()
+    }
     if not any(terms.values()):
         raise InputError(f'There is no term "{by}". There are: {", ".join(sorted(known))}.')
     return {name: own for name, own in terms.items() if own}
@@ -139,9 +155,13 @@ def _held(study: Study, rows: pd.DataFrame, at: Mapping[str, Any], compared: set
     for name, value in at.items():
         variable = variables.get(study.trials.column(name))
         if variable is None or variable in compared:
-            raise InputError(f'at= takes a variable of the formulas that by= leaves out, not "{name}".')
+            raise InputError(
+                f'at= takes a variable of the formulas that by= leaves out, not "{name}".'
+            )
         if isinstance(variable, Factor):
-            rows = rows[variable.codes(rows) == variable.codes(pd.DataFrame({variable.column: [value]}))]
+            rows = rows[
+                variable.codes(rows) == variable.codes(pd.DataFrame({variable.column: [value]}))
+            ]
         else:
             rows = rows.assign(**{variable.column: float(value)})
     return rows
@@ -155,7 +175,9 @@ def _comparisons(variable: Factor | Covariate) -> Iterator[Comparison]:
     unit = ("doubling", log(2)) if variable.transform == "log" else ("unit", 1.0)
     for label, size in (("sd", variable.sd), unit):
         name = variable.column if label == "doubling" else variable.name
-        yield Comparison(f"per {label} of {name}", {0.5: size / variable.sd, -0.5: -size / variable.sd})
+        yield Comparison(
+            f"per {label} of {name}", {0.5: size / variable.sd, -0.5: -size / variable.sd}
+        )
 
 
 def _scale(study: Study, name: str) -> tuple[str, Callable[[np.ndarray], np.ndarray]]:
@@ -163,7 +185,11 @@ def _scale(study: Study, name: str) -> tuple[str, Callable[[np.ndarray], np.ndar
     prior = study.priors.get(name)
     if prior is None:
         return "ratio" if name == "variability" else "difference", np.asarray
-    if (prior.low >= 0 and prior.high == inf) or study.cost.parameters[name].default == (0, inf) and prior.low >= 0:
+    if (
+        (prior.low >= 0 and prior.high == inf)
+        or (study.cost.parameters[name].default == (0, inf)
+        and prior.low >= 0)
+    ):
         return "ratio", lambda t: np.log(prior.value(t))
     return "difference", prior.value
 

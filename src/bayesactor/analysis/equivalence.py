@@ -37,10 +37,18 @@ def expected_losses(fits: Mapping[str, Posterior], change: str = "") -> pd.DataF
     """The ELPD that each column's cost would lose if the row's cost were true."""
     sources = [(name, pronounced) for name in fits for pronounced in (False, True)]
     parts = [_ideal_trials(fits[name], pronounced, change) for name, pronounced in sources]
-    table = pd.concat([part.assign(subject=index) for index, part in enumerate(parts)], ignore_index=True)
+    table = pd.concat(
+        [part.assign(subject=index) for index, part in enumerate(parts)], ignore_index=True
+    )
     best = pd.DataFrame({name: _best_fits(fit.study, table, change) for name, fit in fits.items()})
     own = np.array([best.loc[index, name] for index, (name, _) in enumerate(sources)])
-    return (-best).add(own, axis=0).groupby([name for name, _ in sources], sort=False).max().clip(lower=0)
+    return (
+        (-best)
+        .add(own, axis=0)
+        .groupby([name for name, _ in sources], sort=False)
+        .max()
+        .clip(lower=0)
+    )
 
 
 def equivalent_pairs(losses: pd.DataFrame) -> pd.DataFrame:
@@ -50,8 +58,12 @@ def equivalent_pairs(losses: pd.DataFrame) -> pd.DataFrame:
 def _ideal_trials(fit: Posterior, pronounced: bool, change: str) -> pd.DataFrame:
     study, design = fit.study, fit.study.design
     used = study.trials.used.assign(level_=level_codes(design.factors, study.trials.used))
-    rows = used.sort_values(["level_", "stimulus"]).iloc[np.linspace(0, len(used) - 1, _TRIALS).astype(int)]
-    t = np.median(fit.thinned(400).population_values_t(typical_rows(study)), axis=(0, 1))[rows["level_"]]
+    rows = used.sort_values(["level_", "stimulus"]).iloc[
+        np.linspace(0, len(used) - 1, _TRIALS).astype(int)
+    ]
+    t = np.median(fit.thinned(400).population_values_t(typical_rows(study)), axis=(0, 1))[
+        rows["level_"]
+    ]
     for name in _PRONOUNCED.keys() & design.blocks.keys() if pronounced else ():
         prior, column = study.priors[name], design.names.index(name)
         away = np.sign(t[:, column].mean() - prior.mean) if name == "asymmetry" else 1
@@ -59,9 +71,13 @@ def _ideal_trials(fit: Posterior, pronounced: bool, change: str) -> pd.DataFrame
     values, noisier = valuation_of(study).values(t), np.arange(_TRIALS) % 2
     if change == "noise":
         values["sigma"] = values["sigma"] * np.where(noisier, 2, 0.5)
-    stimulus = study.typical * (rows["stimulus"].to_numpy() / study.typical) ** (2 if change == "range" else 1)
+    stimulus = study.typical * (rows["stimulus"].to_numpy() / study.typical) ** (
+        2 if change == "range" else 1
+    )
     sensory, motor = ndtri((0.5 + np.arange(1, _TRIALS + 1)[:, None] * _STEPS) % 1).T
-    action = study.scale * actions(fit.model, values, stimulus / study.scale * np.exp(values["sigma"] * sensory))
+    action = study.scale * actions(
+        fit.model, values, stimulus / study.scale * np.exp(values["sigma"] * sensory)
+    )
     # A trial on which the actor gives up becomes a slip, which every cost explains alike.
     response = np.where(action > 0, action * np.exp(values["sigma_r"] * motor), stimulus / 100)
     return rows.assign(stimulus=stimulus, response=response, noisier_=noisier)
@@ -77,8 +93,12 @@ def _best_fits(study: Study, table: pd.DataFrame, change: str) -> np.ndarray:
             table, vary[name] = table.assign(**{f"{name}_": codes}), f"C({name}_)"
     fix = {**study.settings.fix, "lapse": 0.01}
     vary.pop("lapse", None)
-    settings = replace(study.settings, pooling="none", vary=vary, fix=fix, spread_by=None, solver="auto")
-    ideal = replace(study, trials=Trials(table, study.trials.columns), settings=settings, grid=Grid())
+    settings = replace(
+        study.settings, pooling="none", vary=vary, fix=fix, spread_by=None, solver="auto"
+    )
+    ideal = replace(
+        study, trials=Trials(table, study.trials.columns), settings=settings, grid=Grid()
+    )
     target = Target.of(ideal, ladder(ideal)[0])
     share = len(study.trials.used) / _TRIALS
     target = replace(target, points=replace(target.points, count=share * target.points.count))

@@ -18,7 +18,9 @@ def by_parameter(posterior: Posterior, summary: pd.DataFrame) -> pd.DataFrame:
     design, draws = posterior.study.design, posterior.draws
     names = list(design.blocks)
     if design.pooled:
-        t = posterior.population_values_t(typical_rows(posterior.study)).mean(axis=2)[..., design.free]
+        t = posterior.population_values_t(typical_rows(posterior.study)).mean(axis=2)[
+            ..., design.free
+        ]
         views = [(t, -((draws.effects**2).sum(-1) + (draws.log_spreads**2).sum(-1)) / 2)]
     else:
         intercepts = [design.own_columns(name)[0] for name in names]
@@ -26,14 +28,24 @@ def by_parameter(posterior: Posterior, summary: pd.DataFrame) -> pd.DataFrame:
         chosen = np.unique(np.linspace(0, len(design.subjects) - 1, _SUBJECTS).astype(int))
         views = [(draws.b[:, :, j, intercepts], log_priors[..., j]) for j in chosen]
     sensitivity = np.median([_sensitivity(*view) for view in views], axis=0)
-    correlation = np.median([np.atleast_2d(np.corrcoef(t.reshape(-1, len(names)).T)) for t, _ in views], axis=0)
+    correlation = np.median(
+        [np.atleast_2d(np.corrcoef(t.reshape(-1, len(names)).T)) for t, _ in views], axis=0
+    )
     narrowing = summary.groupby("parameter")["narrowing"].median()
     narrowing = narrowing[[name + "_population" * design.pooled for name in names]].to_numpy()
     trades = [
-        ", ".join(other for other, r in zip(names, row, strict=True) if other != name and abs(r) > _TRADE_OFF)
+        ", ".join(
+            other
+            for other, r in zip(names, row, strict=True)
+            if other != name and abs(r) > _TRADE_OFF
+        )
         for name, row in zip(names, correlation, strict=True)
     ]
-    columns = {"narrowing": narrowing, "prior_sensitivity": sensitivity, "prior_driven": narrowing < PRIOR_DRIVEN}
+    columns = {
+        "narrowing": narrowing,
+        "prior_sensitivity": sensitivity,
+        "prior_driven": narrowing < PRIOR_DRIVEN,
+    }
     return pd.DataFrame({"parameter": names, **columns, "trades_with": trades})
 
 
@@ -43,10 +55,14 @@ def design_limits(posterior: Posterior) -> list[str]:
     if not study.cost.has_actor:
         return said
     formulas, free = study.formulas, study.design.blocks
-    weighing = {v for name in ("sigma", "sigma_0") if name in formulas for v in formulas[name].variables}
+    weighing = {
+        v for name in ("sigma", "sigma_0") if name in formulas for v in formulas[name].variables
+    }
 
     def separated_from(name: str) -> bool:
-        return name not in free or bool(weighing - set(formulas[name].variables if name in formulas else ()))
+        return name not in free or bool(
+            weighing - set(formulas[name].variables if name in formulas else ())
+        )
 
     if any(p.name in free for p in study.cost.own_parameters) and not separated_from("mu_0"):
         said.append(
@@ -60,13 +76,17 @@ def design_limits(posterior: Posterior) -> list[str]:
         t = posterior.thinned(500).population_values_t(typical_rows(study))
         weights = np.median(perceive(study.design.values(t)).weight, axis=(0, 1))
         if len(weights) == 2 and abs(weights.sum() - 1) < 0.1:
-            said.append("The two levels' weights sum to about 1, which leaves sigma and sigma_r confounded.")
+            said.append(
+                "The two levels' weights sum to about 1, which leaves sigma and sigma_r confounded."
+            )
     return said
 
 
 def _sensitivity(t: np.ndarray, log_prior: np.ndarray) -> np.ndarray:
     from arviz_stats.base import array_stats
 
-    weights = [np.exp((power - 1) * (log_prior - log_prior.mean())) for power in (1 / _POWER, _POWER)]
+    weights = [
+        np.exp((power - 1) * (log_prior - log_prior.mean())) for power in (1 / _POWER, _POWER)
+    ]
     lower, upper = (np.broadcast_to(w / w.sum(), (t.shape[-1], *w.shape)) for w in weights)
     return array_stats.power_scale_sense(np.moveaxis(t, -1, 0), lower, upper, 1 / _POWER, _POWER)

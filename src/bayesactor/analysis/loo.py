@@ -31,7 +31,9 @@ def leave_one_out(posterior: Posterior) -> pd.DataFrame:
         elpd[uneven] = logsumexp(weights + own, axis=1) - logsumexp(weights, axis=1)
     of_trial = target.points.of_trial
     doubtful = pareto_k[of_trial] > MAX_PARETO_K
-    result = used[["subject", "stimulus", "response"]].assign(elpd=elpd[of_trial], pareto_k=pareto_k[of_trial], refitted=False)
+    result = used[["subject", "stimulus", "response"]].assign(
+        elpd=elpd[of_trial], pareto_k=pareto_k[of_trial], refitted=False
+    )
     # A cell keeps its trials unless one is left over, so that the design stays as it is.
     cell = posterior.study.design.cell_of_trial
     doubtful &= np.bincount(cell, ~doubtful)[cell] > 0

@@ -35,21 +35,36 @@ def measurements(posterior: Posterior, seed: int) -> pd.DataFrame:
         slips.append(_lapse_chances(posterior, values, middle))
         z = rng.standard_normal((8, *mean.shape), np.float32) * np.sqrt(variance)
         slipped = rng.random(z.shape, np.float32) < slips[-1]
-        parts.append(np.where(slipped, z, mean + np.sqrt(left) * z).astype(np.float32).reshape(-1, z.shape[-1]))
+        parts.append(
+            np.where(slipped, z, mean + np.sqrt(left) * z)
+            .astype(np.float32)
+            .reshape(-1, z.shape[-1])
+        )
     levels = [INTERVAL[0], 0.5, INTERVAL[1]]
     used, of_trial = posterior.study.trials.used, target.points.of_trial
-    low, median, high = used["stimulus"].to_numpy() * np.exp(np.quantile(np.concatenate(parts), levels, axis=0))[:, of_trial]
+    low, median, high = (
+        used["stimulus"].to_numpy()
+        * np.exp(np.quantile(np.concatenate(parts), levels, axis=0))[:, of_trial]
+    )
     lapse = np.concatenate(slips).mean(axis=0)[of_trial]
-    return used.drop(columns="set_aside").assign(measurement=median, low=low, high=high, p_lapse=lapse)
+    return used.drop(columns="set_aside").assign(
+        measurement=median, low=low, high=high, p_lapse=lapse
+    )
 
 
 def _acting(posterior: Posterior, values: dict[str, np.ndarray], nudge: float) -> np.ndarray:
     points = posterior.target.points
-    moved = replace(points, observed=points.observed._replace(stimulus=points.observed.stimulus + nudge))
+    moved = replace(
+        points, observed=points.observed._replace(stimulus=points.observed.stimulus + nudge)
+    )
     return log_densities(posterior.model, values | {"lapse": 0.0}, moved).astype(float)
 
 
-def _lapse_chances(posterior: Posterior, values: dict[str, np.ndarray], acting: np.ndarray) -> np.ndarray:
+def _lapse_chances(
+    posterior: Posterior, values: dict[str, np.ndarray], acting: np.ndarray
+) -> np.ndarray:
     points = posterior.target.points
     mixed = log_densities(posterior.model, values, points)
-    return (1 - (1 - values["lapse"][:, points.cell]) * np.exp((acting - mixed).clip(max=1))).clip(0, 1)
+    return (1 - (1 - values["lapse"][:, points.cell]) * np.exp((acting - mixed).clip(max=1))).clip(
+        0, 1
+    )

@@ -18,14 +18,24 @@ from bayesactor.inference.target import valuation_of
 _AT_A_TIME = 500_000  # draws times rows
 
 
-def predict(posterior: Posterior, given: Any, new_subject: bool, seed: int, summary: bool) -> pd.DataFrame:
+def predict(
+    posterior: Posterior, given: Any, new_subject: bool, seed: int, summary: bool
+) -> pd.DataFrame:
     study = posterior.study
     rows = _complete(study, given, new_subject)
     responses = simulate_rows(posterior, rows, np.random.default_rng(seed))
-    rows = rows[[c for c in ("subject", *(v.column for v in study.design.variables), "stimulus") if c in rows]]
+    rows = rows[
+        [
+            c
+            for c in ("subject", *(v.column for v in study.design.variables), "stimulus")
+            if c in rows
+        ]
+    ]
     if not summary:
         long = rows.iloc[np.tile(np.arange(len(rows)), len(responses))].reset_index(drop=True)
-        return long.assign(draw=np.repeat(np.arange(len(responses)), len(rows)), response=responses.ravel())
+        return long.assign(
+            draw=np.repeat(np.arange(len(responses)), len(rows)), response=responses.ravel()
+        )
     low, median, high = response_quantiles(study, responses, [INTERVAL[0], 0.5, INTERVAL[1]])
     return rows.assign(median=median, low=low, high=high, gave_up=(responses == 0).mean(axis=0))
 
@@ -38,7 +48,9 @@ def response_quantiles(study: Study, responses: np.ndarray, levels: list[float])
     return np.take_along_axis(ordered, places.round().astype(int).clip(0, count - 1), axis=0)
 
 
-def simulate_rows(posterior: Posterior, rows: pd.DataFrame, rng: np.random.Generator, common_noise: bool = False) -> np.ndarray:
+def simulate_rows(
+    posterior: Posterior, rows: pd.DataFrame, rng: np.random.Generator, common_noise: bool = False
+) -> np.ndarray:
     """A response for each draw and row. Rows without a subject are a new subject's."""
     study, draws = posterior.study, posterior.draws.flat()
     study.cost.require_actor()
@@ -54,7 +66,11 @@ def simulate_rows(posterior: Posterior, rows: pd.DataFrame, rng: np.random.Gener
             cell, t = np.arange(len(part)), _new_subject(posterior, part, stranger)
         values = {name: value[:, cell] for name, value in valuation.values(t).items()}
         stimulus = part["stimulus"].to_numpy(float)
-        parts.append(simulate_trials(posterior.model, values, stimulus, study.scale, rng, common_noise).response)
+        parts.append(
+            simulate_trials(
+                posterior.model, values, stimulus, study.scale, rng, common_noise
+            ).response
+        )
     return np.concatenate(parts, axis=1)
 
 
@@ -86,15 +102,21 @@ def _complete(study: Study, given: Any, new_subject: bool) -> pd.DataFrame:
     rows = rows.drop(columns="subject", errors="ignore") if new_subject else rows
     for factor in [Factor("subject", tuple(design.subjects)), *factors]:
         if factor.column in rows:
-            rows[factor.column] = pd.Series(np.array(factor.levels, object)[factor.codes(rows)], dtype=object)
+            rows[factor.column] = pd.Series(
+                np.array(factor.levels, object)[factor.codes(rows)], dtype=object
+            )
     for covariate in (c for c in design.formula.covariates if c.column in rows):
         if not np.isfinite(covariate.numbers(rows)).all():
             raise InputError(f"Every value of {covariate.name} must be a finite number.")
     columns = [*dict.fromkeys(v.column for v in (*factors, *design.formula.covariates))]
     if new_subject:
         for factor in (f for f in factors if f.column not in rows):
-            rows = pd.DataFrame({factor.column: factor.levels}, dtype=object).merge(rows, how="cross")
-        return rows.assign(**{c.column: c.at(0) for c in design.formula.covariates if c.column not in rows})
+            rows = pd.DataFrame({factor.column: factor.levels}, dtype=object).merge(
+                rows, how="cross"
+            )
+        return rows.assign(
+            **{c.column: c.at(0) for c in design.formula.covariates if c.column not in rows}
+        )
     open_factors = [factor for factor in design.factors if factor.column not in rows]
     known = subject_rows(study, open_factors)[["subject", *(c for c in columns if c not in rows)]]
     return rows.merge(known, on="subject") if "subject" in rows else known.merge(rows, how="cross")

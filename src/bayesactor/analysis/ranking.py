@@ -6,10 +6,15 @@ import pandas as pd
 _CLEAR = 4.0  # ELPD
 
 
-def difference(scores: pd.DataFrame, subject: pd.Series, first: str, second: str) -> tuple[float, float, float]:
+def difference(
+    scores: pd.DataFrame, subject: pd.Series, first: str, second: str
+) -> tuple[float, float, float]:
     """The first's lead in ELPD, its standard error, and that error clustered by subject."""
     lead = scores[first] - scores[second]
-    errors = [np.sqrt(len(part) * part.var()) if len(part) > 1 else 0.0 for part in (lead, lead.groupby(subject).sum())]
+    errors = [
+        np.sqrt(len(part) * part.var()) if len(part) > 1 else 0.0
+        for part in (lead, lead.groupby(subject).sum())
+    ]
     return float(lead.sum()), float(errors[0]), float(errors[1])
 
 
@@ -44,7 +49,9 @@ def stacking_weights(scores: np.ndarray) -> np.ndarray:
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         # The linear term makes the weights sum to 1 at the minimum.
         mixed = densities @ weights + 1e-300
-        return len(mixed) * weights.sum() - np.log(mixed).sum(), len(mixed) - densities.T @ (1 / mixed)
+        return len(mixed) * weights.sum() - np.log(mixed).sum(), len(mixed) - densities.T @ (
+            1 / mixed
+        )
 
     start, bounds = np.full(count, 1 / count), [(1e-12, 1)] * count
     weights = minimize(loss, start, jac=True, bounds=bounds, tol=1e-12).x

@@ -17,7 +17,9 @@ def repeated_factor(study: Study, column: str) -> Factor:
     factor = factor_of(column, study.trials)
     seen = study.trials.used.groupby("subject")[factor.column].nunique()
     if (seen == len(factor.levels)).sum() < _FEWEST_SUBJECTS:
-        raise InputError(f'Reliability needs {_FEWEST_SUBJECTS} subjects with every level of "{column}".')
+        raise InputError(
+            f'Reliability needs {_FEWEST_SUBJECTS} subjects with every level of "{column}".'
+        )
     return factor
 
 

@@ -43,7 +43,9 @@ def simulate(
     """
     cost, rng = find_cost(cost), np.random.default_rng(whole("seed", seed, 0))
     table = design_table(stimuli, repeats, subjects, within or {}, between or {}, rng)
-    return respond(table, cost, assignments("set", values), assignments("spread", spread), scale, rng)
+    return respond(
+        table, cost, assignments("set", values), assignments("spread", spread), scale, rng
+    )
 
 
 def design_table(
@@ -85,7 +87,11 @@ def respond(
     truth = {}
     for name, parameter in cost.parameters.items():
         prior = default_prior(parameter, np.exp(logs.mean()), logs.std())
-        own = {key[len(name) :].strip("[] "): v for key, v in values.items() if key.partition("[")[0].strip() == name}
+        own = {
+            key[len(name) :].strip("[] "): v
+            for key, v in values.items()
+            if key.partition("[")[0].strip() == name
+        }
         value, shift = np.full(len(table), prior.value(np.array(prior.mean))), np.zeros(len(table))
         for where in sorted(own, key=lambda text: text.count("=")):
             if where and "=" not in where:
@@ -94,16 +100,26 @@ def respond(
             else:
                 value[_rows_at(table, where)] = parameter.check(own[where])
         sd = _BETWEEN_SUBJECTS * prior.sd * (not own and len(labels) > 1)
-        sd = sd if name not in spread else 0 if spread[name] in (0, "0") else positive("spread", spread[name])
+        sd = (
+            sd
+            if name not in spread
+            else 0
+            if spread[name] in (0, "0")
+            else positive("spread", spread[name])
+        )
         shift += sd * rng.normal(size=len(labels))[subject]
         truth[name] = _shifted(name, prior, value, shift) if shift.any() else value
     ranges = {name: (value.min(), value.max()) for name, value in truth.items()}
     scaled = {n: v / scale if cost.parameters[n].has_unit else v for n, v in truth.items()}
     model = build_model(cost, ranges, "auto", NEURAL)
-    trials = simulate_trials(model, dict(cost.constants) | scaled, table["stimulus"].to_numpy(), scale, rng)
+    trials = simulate_trials(
+        model, dict(cost.constants) | scaled, table["stimulus"].to_numpy(), scale, rng
+    )
     table = table.drop(columns="response", errors="ignore")
     table.insert(list(table).index("stimulus") + 1, "response", trials.response)
-    return table.assign(true_measurement=trials.measurement, **{f"true_{n}": v for n, v in truth.items()})
+    return table.assign(
+        true_measurement=trials.measurement, **{f"true_{n}": v for n, v in truth.items()}
+    )
 
 
 def _column(table: pd.DataFrame, name: str) -> pd.Series:
@@ -115,7 +131,9 @@ def _column(table: pd.DataFrame, name: str) -> pd.Series:
 def _slope(given: Any, column: np.ndarray, key: str) -> float:
     slope = pd.to_numeric(given, errors="coerce")
     if not np.isfinite(slope * column).all():
-        raise InputError(f"{key} is a slope, so it and its column must be numbers. For a level, write [COLUMN=LEVEL].")
+        raise InputError(
+            f"{key} is a slope, so it and its column must be numbers. For a level, write [COLUMN=LEVEL]."
+        )
     return float(slope)
 
 
@@ -131,5 +149,7 @@ def _rows_at(table: pd.DataFrame, where: str) -> np.ndarray:
 def _shifted(name: str, prior: Prior, value: np.ndarray, shift: np.ndarray) -> np.ndarray:
     grid = prior.mean + np.linspace(-20, 20, 40001)
     if not ((value > prior.low) & (value < prior.high)).all():
-        raise InputError(f"To differ between subjects, {name} must lie between {prior.low:g} and {prior.high:g}.")
+        raise InputError(
+            f"To differ between subjects, {name} must lie between {prior.low:g} and {prior.high:g}."
+        )
     return prior.value(np.interp(value, prior.value(grid), grid) + shift)

@@ -16,7 +16,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo.demo, fit.fit, compare.compare, report.report, check.check, simulate.simulate, costs.costs, train.train, solvability.solvability):
+for command in (
+    demo.demo,
+    fit.fit,
+    compare.compare,
+    report.report,
+    check.check,
+    simulate.simulate,
+    costs.costs,
+    train.train,
+    solvability.solvability,
+):
     app.command()(command)
 
 

@@ -8,11 +8,20 @@ from bayesactor import comparing
 from bayesactor.cli.options import FITTING, READING, Files, Folder, NoReport, Quiet, with_options
 from bayesactor.report.folder import check_writable, write_comparison, write_page
 
-Costs = Annotated[str | None, typer.Option(metavar="A,B,...|all", help="Default: twelve that span the families.")]
+Costs = Annotated[
+    str | None, typer.Option(metavar="A,B,...|all", help="Default: twelve that span the families.")
+]
 
 
 @with_options(READING, FITTING)
-def compare(trials: Files, out: Folder, costs: Costs = None, no_report: NoReport = False, quiet: Quiet = False, **options: Any) -> None:
+def compare(
+    trials: Files,
+    out: Folder,
+    costs: Costs = None,
+    no_report: NoReport = False,
+    quiet: Quiet = False,
+    **options: Any,
+) -> None:
     """Rank costs on a table of trials, or saved fits (fit.nc). A rerun resumes."""
     check_writable(out)
     result = comparing.compare(trials, costs, out=out, quiet=quiet, **options)

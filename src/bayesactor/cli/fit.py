@@ -5,7 +5,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from bayesactor.cli.options import FITTING, READING, CostName, Files, Folder, NoReport, Quiet, with_options
+from bayesactor.cli.options import (
+    FITTING,
+    READING,
+    CostName,
+    Files,
+    Folder,
+    NoReport,
+    Quiet,
+    with_options,
+)
 from bayesactor.inference.request import study_from
 from bayesactor.inference.settings import assignments
 from bayesactor.parameters.costs import DEFAULT_COST
@@ -16,7 +25,9 @@ if TYPE_CHECKING:
 
 Ranges = Annotated[
     list[str] | None,
-    typer.Option(metavar="NAME=LOW,HIGH", help="Give the chance that a contrast lies within. Repeatable."),
+    typer.Option(
+        metavar="NAME=LOW,HIGH", help="Give the chance that a contrast lies within. Repeatable."
+    ),
 ]
 NetworkFile = Annotated[Path | None, typer.Option(metavar="FILE", help="From `bayesactor train`.")]
 
@@ -44,7 +55,6 @@ def fit(
 
 def fit_into(out: Path, study: "Study", rope: dict[str, Any], report: bool, quiet: bool) -> None:
     from bayesactor.fitting import fit_aloud
-
 
     if rope:
         from bayesactor.analysis.contrasts import check_ranges, contrasted

@@ -16,7 +16,9 @@ def option(kind: Any, text: str, metavar: str | None = None) -> Any:
     return Annotated[kind, typer.Option(help=text, metavar=metavar, show_default=False)]
 
 
-Files = Annotated[list[Path], typer.Argument(metavar="TRIALS...", help="CSV, TSV, Excel or Parquet files.")]
+Files = Annotated[
+    list[Path], typer.Argument(metavar="TRIALS...", help="CSV, TSV, Excel or Parquet files.")
+]
 Folder = Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")]
 File = Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")]
 CostName = Annotated[str, typer.Option(help="One of `bayesactor costs`, or FILE.py:NAME.")]
@@ -25,7 +27,9 @@ NoReport = Annotated[bool, typer.Option("--no-report", help="Skip the HTML page.
 Text, Texts = str | None, list[str] | None
 
 READING = {
-    "subject": option(Text, "The column of subjects. Without one, each file is a subject.", "COLUMN"),
+    "subject": option(
+        Text, "The column of subjects. Without one, each file is a subject.", "COLUMN"
+    ),
     "stimulus": option(Text, "The column of stimuli.", "COLUMN"),
     "response": option(Text, "The column of responses, in the stimuli's unit.", "COLUMN"),
     "condition": option(Text, "The column of conditions.", "COLUMN"),
@@ -40,11 +44,15 @@ PRIORS = {
     "prior": option(Texts, "As in 'sigma=HalfNormal(0.1)'. Repeatable.", "NAME=PRIOR"),
     "priors": option(Text, "A preset. thesis also sets scale=1 and lapse=0.", "default|thesis"),
 }
-SCALE = {"scale": option(float | None, "What the cost counts as 1. Default: the typical stimulus.", "X")}
+SCALE = {
+    "scale": option(float | None, "What the cost counts as 1. Default: the typical stimulus.", "X")
+}
 SEED = {"seed": option(int | None, "The same seed gives the same result. Default: 0.", "N")}
 FITTING = {
     "pooling": option(Text, "Hierarchical (the default), or each subject alone.", "partial|none"),
-    "vary": option(Texts, "sigma, mu_0:COLUMN, 'sigma ~ group + age', or none. Repeatable.", "WHAT"),
+    "vary": option(
+        Texts, "sigma, mu_0:COLUMN, 'sigma ~ group + age', or none. Repeatable.", "WHAT"
+    ),
     "spread_by": option(Text, "Groups of subjects that may differ in spread.", "COLUMN"),
     **PRIORS,
     **SCALE,
@@ -60,7 +68,9 @@ DESIGN = {
     "subjects": option(int | None, "Default: 1.", "J"),
     "within": option(Texts, "A factor that every subject sees. Repeatable.", "COLUMN=A,B"),
     "between": option(Texts, "A factor or covariate of subjects. Repeatable.", "COLUMN=A,B"),
-    "set": option(Texts, "A true value: beta=0.8, or 'sigma[group=a]=0.2'. Repeatable.", "NAME=VALUE"),
+    "set": option(
+        Texts, "A true value: beta=0.8, or 'sigma[group=a]=0.2'. Repeatable.", "NAME=VALUE"
+    ),
     "spread": option(Texts, "The sd between subjects, on the scale of t. Repeatable.", "NAME=SD"),
 }
 
@@ -88,8 +98,12 @@ def design_keywords(options: dict[str, Any]) -> dict[str, Any]:
     """The DESIGN options as the Python functions take them."""
     keywords = {"values" if name == "set" else name: value for name, value in options.items()}
     if not {"stimuli", "repeats"} <= keywords.keys():
-        raise InputError("State the design with --stimuli and --repeats, as in --stimuli 1,2,3 --repeats 20.")
+        raise InputError(
+            "State the design with --stimuli and --repeats, as in --stimuli 1,2,3 --repeats 20."
+        )
     keywords["stimuli"] = keywords["stimuli"].split(",")
     for name in keywords.keys() & {"within", "between"}:
-        keywords[name] = {column: text.split(",") for column, text in assignments(name, keywords[name]).items()}
+        keywords[name] = {
+            column: text.split(",") for column, text in assignments(name, keywords[name]).items()
+        }
     return keywords

@@ -2,7 +2,15 @@
 
 from typing import Any
 
-from bayesactor.cli.options import DESIGN, SCALE, SEED, CostName, File, design_keywords, with_options
+from bayesactor.cli.options import (
+    DESIGN,
+    SCALE,
+    SEED,
+    CostName,
+    File,
+    design_keywords,
+    with_options,
+)
 from bayesactor.files import replacing
 from bayesactor.parameters.costs import DEFAULT_COST, find_cost
 from bayesactor.report.folder import write_table

@@ -8,7 +8,9 @@ from bayesactor.report.folder import check_writable, drafting, write_table
 
 
 @with_options(PRIORS, SEED)
-def solvability(out: Folder, cost: CostName = DEFAULT_COST, draws: int = 20_000, **options: Any) -> None:
+def solvability(
+    out: Folder, cost: CostName = DEFAULT_COST, draws: int = 20_000, **options: Any
+) -> None:
     """Show where, under the priors, an actor gives up."""
     check_writable(out)
     from bayesactor.analysis.solvability import solvability as analyse
@@ -19,6 +21,8 @@ def solvability(out: Folder, cost: CostName = DEFAULT_COST, draws: int = 20_000,
     with drafting(out, ["solvability.png", "solvability.csv"]) as draft:
         draw(found).savefig(draft / "solvability.png", dpi=150)
         write_table(found.table, draft / "solvability.csv")
-    print(f"{found.share:.1%} of {draws:,} actors give up. By fifths of each prior, from low to high:\n")
+    print(
+        f"{found.share:.1%} of {draws:,} actors give up. By fifths of each prior, from low to high:\n"
+    )
     shares = found.table.pivot(index="parameter", columns="fifth", values="gave_up")
     print(as_text(shares.map("{:.1%}".format).reset_index()))

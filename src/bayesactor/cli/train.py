@@ -8,7 +8,11 @@ from bayesactor.cli.options import SEED, File, Quiet, option, with_options
 from bayesactor.report.folder import check_writable
 
 _OPTIONS = {
-    "method": option(str | None, "Learn from solved examples (the default), or from the expected cost.", "examples|cost"),
+    "method": option(
+        str | None,
+        "Learn from solved examples (the default), or from the expected cost.",
+        "examples|cost",
+    ),
     "steps": option(int | None, "Of training. Default: 150.", "N"),
 }
 

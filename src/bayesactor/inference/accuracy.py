@@ -29,7 +29,7 @@ def ladder(study: Study) -> list[Model]:
     """The models that a fit may use, fastest first. The last ones always use the exact solver."""
     chosen = study.settings.solver
     rungs = [(chosen, precision) for precision in LADDER]
-    rungs += [("exact", precision) for precision in (*LADDER[1:], CHECK)]
+    rungs += [("exact", precision) for precision in (LADDER[1], LADDER[-1], CHECK)]
     return list(dict.fromkeys(model_of(study, *rung) for rung in rungs))
 
 

@@ -102,7 +102,9 @@ class Block:
         if not self.pooled:
             return self.formula.matrix(table)[:, self.kept]
         count = prod(len(factor.levels) for factor in self.within)
-        return np.hstack([np.ones((count, 1)), centred_basis(count)])[level_codes(self.within, table)]
+        return np.hstack([np.ones((count, 1)), centred_basis(count)])[
+            level_codes(self.within, table)
+        ]
 
 
 class Spread(NamedTuple):
@@ -200,6 +202,10 @@ class Design:
     def values(self, t: np.ndarray) -> dict[str, np.ndarray]:
         return dict(zip(self.names, np.moveaxis(self.links.values(t, np), -1, 0), strict=True))
 
+    @property
+    def effect_parameter(self) -> np.ndarray:
+        return self._owners[1]
+
     def own_columns(self, name: str) -> np.ndarray:
         return np.flatnonzero(self._owners[0][:, self.names.index(name)])
 
@@ -226,12 +232,16 @@ class Design:
                 spread_map[:, mean, index] = 1 / (len(differences) + 1)
                 spread_map[:, differences, index] = 1
             else:
-                spread_map[:, mean, index] = self.groups.codes(first_cells) == group if self.groups else 1
+                spread_map[:, mean, index] = (
+                    self.groups.codes(first_cells) == group if self.groups else 1
+                )
         sd = {name: block.prior.sd for name, block in self.blocks.items()}
         alone = self._owners[0][:, self.free] @ np.square(list(sd.values())) * (not self.pooled)
         kinds = np.array([_WITHIN if s.within else _BETWEEN for s in self.spreads]).reshape(-1, 2)
         medians = kinds[:, 0] * [sd[spread.parameter] for spread in self.spreads]
-        return Hierarchy(self._mean_map, np.tile(alone, (count, 1)), spread_map, medians, kinds[:, 1])
+        return Hierarchy(
+            self._mean_map, np.tile(alone, (count, 1)), spread_map, medians, kinds[:, 1]
+        )
 
     def prior_draws(self, count: int, rng: np.random.Generator) -> Draws:
         effects = rng.normal(size=(count, self._mean_map.shape[2]))
@@ -259,7 +269,9 @@ class Design:
         mean_map = np.zeros((len(self.subjects), own.shape[1], population.shape[1]))
         for index in self.free if self.pooled else ():
             mine, theirs = (np.flatnonzero(owner[:, index]) for owner in self._owners)
-            for j, rows in enumerate(np.split(np.arange(len(own)), np.flatnonzero(np.diff(subject)) + 1)):
+            for j, rows in enumerate(
+                np.split(np.arange(len(own)), np.flatnonzero(np.diff(subject)) + 1)
+            ):
                 columns, target = own[np.ix_(rows, mine)], population[np.ix_(rows, theirs)]
                 # The population's intercept goes to the subject's, even where levels are lacking.
                 level = np.eye(len(mine), 1) * target.mean(axis=0)

@@ -166,7 +166,9 @@ def _terms(text: str, trials: Trials) -> Sequence[Sequence[tuple[str, str]]]:
     try:
         parsed = formulaic.Formula(text)
     except (formulaic.errors.FormulaicError, SyntaxError) as error:
-        raise InputError(f'The formula "{text}" is not valid: {str(error).splitlines()[0]}') from None
+        raise InputError(
+            f'The formula "{text}" is not valid: {str(error).splitlines()[0]}'
+        ) from None
     if not isinstance(parsed, formulaic.SimpleFormula) or "1" not in map(str, parsed):
         raise InputError(f'The formula "{text}" may use only +, * and :, and keeps its intercept.')
 

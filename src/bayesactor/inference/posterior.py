@@ -48,7 +48,9 @@ class Posterior:
         """The same for all parameters, along a last axis."""
         design = self.study.design
         t = np.zeros((*self.draws.b.shape[:2], len(rows), len(design.names)))
-        t[..., design.free] = np.stack([self.population_t(name, rows) for name in design.blocks], -1)
+        t[..., design.free] = np.stack(
+            [self.population_t(name, rows) for name in design.blocks], -1
+        )
         return t
 
     @cached_property

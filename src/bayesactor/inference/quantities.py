@@ -65,7 +65,9 @@ def quantities(study: Study, model: Model, draws: Draws) -> list[Quantity]:
     for name, block in design.blocks.items():
         rows = subject_rows(study, block.formula.factors)
         t = design.map_of(rows).only(design.names.index(name)).t(draws.b, draws.effects)[..., 0]
-        found.append(Quantity(name, *_axes(design, rows, block.formula.factors), t, block.prior.value))
+        found.append(
+            Quantity(name, *_axes(design, rows, block.formula.factors), t, block.prior.value)
+        )
     rows = subject_rows(study, design.factors)
     cells, axes, flat = design.map_of(rows), _axes(design, rows, design.factors), draws.flat()
     step = max(1, _CELL_DRAWS_AT_A_TIME // len(rows))
@@ -82,7 +84,9 @@ def behaviour(study: Study, model: Model, t: np.ndarray, rows: pd.DataFrame) -> 
     return elementwise(type(model).behaviour, model, values, Anchor(centre, sd, centre, sd))
 
 
-def subject_rows(study: Study, factors: Sequence[Factor], trials: pd.DataFrame | None = None) -> pd.DataFrame:
+def subject_rows(
+    study: Study, factors: Sequence[Factor], trials: pd.DataFrame | None = None
+) -> pd.DataFrame:
     """Each subject's observed levels, with its mean covariates and its stimuli's centre and sd."""
     design, used = study.design, study.trials.used if trials is None else trials
     keys = [design.subject_codes(used), *(factor.codes(used) for factor in factors)]
@@ -91,7 +95,9 @@ def subject_rows(study: Study, factors: Sequence[Factor], trials: pd.DataFrame |
     for covariate in (v for v in design.variables if not isinstance(v, Factor)):
         mean = np.bincount(group, covariate.numbers(used)) / np.bincount(group)
         if all(factor.column != covariate.column for factor in design.factors):
-            rows[covariate.column] = [covariate.at((m - covariate.mean) / covariate.sd) for m in mean]
+            rows[covariate.column] = [
+                covariate.at((m - covariate.mean) / covariate.sd) for m in mean
+            ]
     return rows.assign(**stimulus_ranges(used, group).to_dict("list"))
 
 

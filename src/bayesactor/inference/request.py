@@ -34,5 +34,7 @@ def trials_from(trials: Any, options: Mapping[str, Any]) -> "Trials":
     if not isinstance(trials, Trials):
         return read_trials(trials, **reading)
     if reading:
-        raise InputError(f"These trials are already read. Give {', '.join(reading)} to read_trials.")
+        raise InputError(
+            f"These trials are already read. Give {', '.join(reading)} to read_trials."
+        )
     return trials

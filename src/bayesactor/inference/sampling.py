@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesactor.inference.accuracy import TOLERANCE, ExactCheck, ladder
 from bayesactor.inference.design import Draws
-from bayesactor.inference.diagnostics import MAX_DIVERGENT, MAX_PARETO_K, Convergence
+from bayesactor.inference.diagnostics import MAX_DIVERGENT, Convergence
 from bayesactor.inference.quantities import Quantity, quantities
 from bayesactor.inference.samplers.chains import CHAINS, Chains
 from bayesactor.inference.samplers.coreset import coreset_errors
@@ -51,7 +51,9 @@ def sample(study: Study, progress: Progress) -> Sample:
         progress("Fitting each subject", len(done) / len(alone))
         return result
 
-    return _side_by_side(study, in_parallel(fit_one, zip(alone, rng.spawn(len(alone)), strict=True)))
+    return _side_by_side(
+        study, in_parallel(fit_one, zip(alone, rng.spawn(len(alone)), strict=True))
+    )
 
 
 def _one_subject(study: Study, rng: np.random.Generator, progress: Progress, count: int) -> Sample:
@@ -92,9 +94,11 @@ def _by_importance(
     study: Study, target: Target, rng: np.random.Generator, progress: Progress, count: int
 ) -> Sample | None:
     pilot = find_pilot(target)
-    sampler = ImportanceSampler(target, pilot)
+    sampler = ImportanceSampler(target, pilot, rng)
     progress("Sampling", 0)
-    runs = [run for run in in_parallel(lambda own: sampler.run(count, own), rng.spawn(CHAINS)) if run]
+    runs = [
+        run for run in in_parallel(lambda own: sampler.run(count, own), rng.spawn(CHAINS)) if run
+    ]
     if len(runs) < CHAINS:
         return None
     b = np.stack([run.resampled(count, rng) for run in runs])[:, :, None]
@@ -103,19 +107,31 @@ def _by_importance(
     if not (error := check.error(target.model)) <= TOLERANCE and target.model != check.models[-1]:
         better = replace(target, model=check.better_than(target.model))
         return _by_importance(study, better, rng, progress, count)
-    from arviz_stats.base import array_stats
-
-    pareto_k = max(float(array_stats.psislw(-run.log_weight.clip(-1e30))[1]) for run in runs)
     found = quantities(study, target.model, draws)
     convergence = Convergence.of(found).of_weighted(np.array(sum(run.effective for run in runs)))
     unvisited = unvisited_modes(target, pilot, draws).any()
-    if unvisited or not pareto_k < MAX_PARETO_K or convergence.shortfall(study.settings.ess) > 1:
+    if unvisited or convergence.shortfall(study.settings.ess) > 1:
         return None
-    checks = {"sampler": "importance", "pareto_k": pareto_k, "likelihood_error": error, "unvisited_modes": []}
-    return Sample(draws, np.zeros(b.shape[:2], bool), check.models.index(target.model), found, convergence, checks, finished)
+    checks = {
+        "sampler": "importance",
+        "pareto_k": max(run.pareto_k for run in runs),
+        "likelihood_error": error,
+        "unvisited_modes": [],
+    }
+    return Sample(
+        draws,
+        np.zeros(b.shape[:2], bool),
+        check.models.index(target.model),
+        found,
+        convergence,
+        checks,
+        finished,
+    )
 
 
-def _by_chains(study: Study, target: Target, rng: np.random.Generator, progress: Progress, kept: int | None) -> Sample:
+def _by_chains(
+    study: Study, target: Target, rng: np.random.Generator, progress: Progress, kept: int | None
+) -> Sample:
     """Each chain is thinned to `kept` draws, if that is given."""
     settings = study.settings
     chains = Chains(target, find_pilot(target), settings.sampler, rng, progress)
@@ -134,10 +150,16 @@ def _by_chains(study: Study, target: Target, rng: np.random.Generator, progress:
         convergence, have = Convergence.of(found), diverging.shape[1]
         shortfall, may_restart = convergence.shortfall(settings.ess), budget > have
         count = int(have * np.clip(1.1 * shortfall - 1, 0.25, 1.5))
-        if may_restart and diverging.sum() > MAX_DIVERGENT * diverging.size * np.clip(shortfall, 1, 3):
+        if may_restart and diverging.sum() > MAX_DIVERGENT * diverging.size * np.clip(
+            shortfall, 1, 3
+        ):
             chains.acceptance = 1 - (1 - chains.acceptance) / 2.5
             chains.retune()
-        elif may_restart and fresh_starts and convergence.ess_bulk.min() < _SLOW * CHAINS * min(have, kept or have):
+        elif (
+            may_restart
+            and fresh_starts
+            and convergence.ess_bulk.min() < _SLOW * CHAINS * min(have, kept or have)
+        ):
             fresh_starts -= 1
             chains.start_over()
         elif shortfall > 1 and budget > 0:
@@ -156,7 +178,9 @@ def _by_chains(study: Study, target: Target, rng: np.random.Generator, progress:
         "likelihood_error": error,
         "unvisited_modes": [study.design.subjects[index] for index in unvisited],
     }
-    return Sample(draws, diverging, ladder(study).index(model), found, convergence, checks, finished)
+    return Sample(
+        draws, diverging, ladder(study).index(model), found, convergence, checks, finished
+    )
 
 
 def _mend_likelihood(study: Study, chains: Chains, spare: float) -> float:
@@ -171,7 +195,10 @@ def _mend_likelihood(study: Study, chains: Chains, spare: float) -> float:
     if of_coreset > _CORESET_TOLERANCE:
         chains.refit_coreset(chains.coreset_size)
         unseen = draws.take(np.s_[:, 1:-1]).thinned(97)
-        if coreset_errors(target, chains.coreset, unseen).std(axis=0).max() > _CORESET_TOLERANCE / 2:
+        if (
+            coreset_errors(target, chains.coreset, unseen).std(axis=0).max()
+            > _CORESET_TOLERANCE / 2
+        ):
             chains.coreset_size *= 2
     if not of_model <= 0.6 * TOLERANCE:
         chains.use_model(check.better_than(target.model))

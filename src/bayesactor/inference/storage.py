@@ -27,7 +27,9 @@ _GROUPS = ("posterior", "coefficients", "trials", "summary")
 _COEFFICIENT_AXES = {"b": ("subject", "own"), "effects": ("effect",), "log_spreads": ("spread",)}
 
 
-def build_tree(study: Study, sample: Sample, summary: pd.DataFrame, diagnostics: dict) -> xr.DataTree:
+def build_tree(
+    study: Study, sample: Sample, summary: pd.DataFrame, diagnostics: dict
+) -> xr.DataTree:
     record = {
         "cost": cost_record(study.cost),
         "settings": asdict(study.settings),
@@ -39,7 +41,9 @@ def build_tree(study: Study, sample: Sample, summary: pd.DataFrame, diagnostics:
         "grid": asdict(study.grid),
         "priors": {name: prior.text for name, prior in study.priors.items()},
         "rung": sample.rung,
-        "versions": {name: version(name) for name in ("bayesactor", "jax", "blackjax", "arviz-stats")},
+        "versions": {
+            name: version(name) for name in ("bayesactor", "jax", "blackjax", "arviz-stats")
+        },
     }
     attributes = {
         "bayesactor_format": FORMAT_VERSION,
@@ -55,8 +59,12 @@ def build_tree(study: Study, sample: Sample, summary: pd.DataFrame, diagnostics:
         "/": xr.Dataset(attrs=attributes),
         "posterior": as_dataset(sample.quantities),
         "sample_stats": xr.Dataset({"diverging": (("chain", "draw"), sample.diverging)}),
-        "observed_data": xr.Dataset({"response": ("trial", study.trials.used["response"].to_numpy())}),
-        "constant_data": xr.Dataset({"stimulus": ("trial", study.trials.used["stimulus"].to_numpy())}),
+        "observed_data": xr.Dataset(
+            {"response": ("trial", study.trials.used["response"].to_numpy())}
+        ),
+        "constant_data": xr.Dataset(
+            {"stimulus": ("trial", study.trials.used["stimulus"].to_numpy())}
+        ),
         "coefficients": xr.Dataset(coefficients),
         "trials": _pack(study.trials.table),
         "summary": _pack(summary),
@@ -71,8 +79,13 @@ def as_dataset(found: Sequence[Quantity]) -> xr.Dataset:
     for quantity in found:
         shape = [len(levels) for levels in quantity.levels.values()]
         values = np.full((chains, draws, int(np.prod(shape))), np.nan, np.float32)
-        values[..., np.ravel_multi_index(quantity.codes.T, shape) if shape else [0]] = quantity.values
-        variables[quantity.name] = (("chain", "draw", *quantity.levels), values.reshape(chains, draws, *shape))
+        values[..., np.ravel_multi_index(quantity.codes.T, shape) if shape else [0]] = (
+            quantity.values
+        )
+        variables[quantity.name] = (
+            ("chain", "draw", *quantity.levels),
+            values.reshape(chains, draws, *shape),
+        )
         coordinates |= {name: np.array(levels) for name, levels in quantity.levels.items()}
     return xr.Dataset(variables, coordinates)
 
@@ -84,7 +97,9 @@ def record_of(tree: xr.DataTree) -> dict[str, Any]:
 def study_of(tree: xr.DataTree) -> Study:
     record = record_of(tree)
     grid = Grid(tuple(record["grid"]["values"]), record["grid"]["step"])
-    trials = Trials(unpack(tree["trials"]), record["columns"], [tuple(pair) for pair in record["reading"]])
+    trials = Trials(
+        unpack(tree["trials"]), record["columns"], [tuple(pair) for pair in record["reading"]]
+    )
     cost, settings = cost_from_record(record["cost"]), Settings(**record["settings"])
     return Study(trials, cost, settings, record["typical"], record["log_sd"], grid)
 
@@ -92,7 +107,12 @@ def study_of(tree: xr.DataTree) -> Study:
 def draws_of(tree: xr.DataTree) -> Draws:
     stored = tree["coefficients"]
     none = np.zeros((*stored["b"].shape[:2], 0))
-    return Draws(*(stored[name].to_numpy().astype(float) if name in stored else none for name in Draws._fields))
+    return Draws(
+        *(
+            stored[name].to_numpy().astype(float) if name in stored else none
+            for name in Draws._fields
+        )
+    )
 
 
 def write_tree(tree: xr.DataTree, path: Path) -> None:
@@ -110,7 +130,9 @@ def read_tree(path: Path) -> xr.DataTree:
             ours = opened.attrs.get("bayesactor_format")
             tree = opened.load() if ours is not None else None
     except (OSError, ValueError, KeyError, RuntimeError) as error:
-        raise InputError(f"{path} is not a saved fit, or it is damaged or cut short: {error}") from None
+        raise InputError(
+            f"{path} is not a saved fit, or it is damaged or cut short: {error}"
+        ) from None
     if tree is not None and ours > FORMAT_VERSION:
         raise InputError(f"{path} has format {ours}, from a newer bayesactor. Upgrade to open it.")
     if tree is None or not set(_GROUPS) <= set(tree.children):
@@ -134,7 +156,9 @@ def _pack(table: pd.DataFrame) -> xr.Dataset:
     variables = {}
     for index, (_, column) in enumerate(table.items()):
         if column.dtype.kind in "iufb":
-            values = column.to_numpy(float, na_value=np.nan) if column.hasnans else column.to_numpy()
+            values = (
+                column.to_numpy(float, na_value=np.nan) if column.hasnans else column.to_numpy()
+            )
         else:
             values, labels = pd.factorize(column)
             texts = np.array([json.dumps(label) for label in labels.tolist()] or ["null"], object)

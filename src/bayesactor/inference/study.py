@@ -32,7 +32,9 @@ class Study:
         trials = screen(trials, settings.zeros)
         logs = np.sort(trials.log_stimuli.to_numpy())
         grid = find_grid(trials.used["response"].to_numpy(), settings.resolution)
-        return cls(trials, cost, settings, float(np.exp(logs.mean())), float(logs.std()), grid).checked()
+        return cls(
+            trials, cost, settings, float(np.exp(logs.mean())), float(logs.std()), grid
+        ).checked()
 
     def checked(self) -> "Study":
         low, high = THESIS_STIMULI
@@ -42,11 +44,15 @@ class Study:
                 f" {self.typical:.3g}. Convert the unit, or use the default priors."
             )
         if not self.cost.has_actor and (self.trials.used["response"] == 0).any():
-            raise InputError(f'"{self.cost.name}" cannot describe giving up. Use --zeros set-aside.')
+            raise InputError(
+                f'"{self.cost.name}" cannot describe giving up. Use --zeros set-aside.'
+            )
         if not self.design.blocks:
             raise InputError("Every parameter is fixed, so there is nothing to fit.")
         cure = "Round a covariate that changes from trial to trial."
-        refuse_above(len(self.design.cells), MAX_CELLS, "combinations of subject and condition", cure)
+        refuse_above(
+            len(self.design.cells), MAX_CELLS, "combinations of subject and condition", cure
+        )
         self._check_spread_of_responses()
         return self
 
@@ -79,7 +85,10 @@ class Study:
 
     @cached_property
     def formulas(self) -> dict[str, Formula]:
-        return {name: parse_formula(name, text, self.trials) for name, text in self.written_formulas.items()}
+        return {
+            name: parse_formula(name, text, self.trials)
+            for name, text in self.written_formulas.items()
+        }
 
     @cached_property
     def design(self) -> Design:
@@ -121,7 +130,10 @@ class Study:
         if not self.settings.spread_by:
             return None
         groups = factor_of(self.settings.spread_by, self.trials)
-        if not self.pooled or self.trials.used.groupby("subject")[groups.column].nunique().max() > 1:
+        if (
+            not self.pooled
+            or self.trials.used.groupby("subject")[groups.column].nunique().max() > 1
+        ):
             raise InputError(
                 f'--spread-by needs a hierarchical fit, and one value of "{groups.column}" for'
                 " each subject."

@@ -20,7 +20,9 @@ def summarise(study: Study, found: Sequence[Quantity], convergence: Convergence)
     priors = quantities(study, prior.model, prior.draws)
     table = pd.concat(map(_rows, found, priors), ignore_index=True).assign(**convergence._asdict())
     labels = dict.fromkeys(["parameter", "subject", "condition", *table.columns])
-    return table.reindex(columns=[*(c for c in labels if c not in SUMMARY_COLUMNS), *SUMMARY_COLUMNS])
+    return table.reindex(
+        columns=[*(c for c in labels if c not in SUMMARY_COLUMNS), *SUMMARY_COLUMNS]
+    )
 
 
 def describe(draws: np.ndarray) -> dict[str, np.ndarray]:

@@ -66,6 +66,8 @@ REGRESSION_PARAMETERS = (
     Parameter("exponent", "slope of log response on log stimulus", 0.8, 0.4, _ANY, _ANY),
     Parameter("noise", "scale of the log response", log(0.2), 0.8),
     Parameter("noise_slope", "slope of the log noise on log stimulus", 0, 0.5, _ANY, _ANY),
-    Parameter("skew", "log of the upper side's width; the lower's is its negative", 0, 0.3, _ANY, _ANY),
+    Parameter(
+        "skew", "log of the upper side's width; the lower's is its negative", 0, 0.3, _ANY, _ANY
+    ),
     Parameter("degrees", "of freedom of the noise", log(8), 1, (2, inf), (0, inf)),
 )

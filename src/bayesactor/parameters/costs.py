@@ -40,13 +40,17 @@ class Cost:
     @property
     def parameters(self) -> dict[str, Parameter]:
         """Every parameter of an actor with this cost, in the order of reports."""
-        shared = [PARAMETERS[name] for name in ("sigma", "sigma_0", "mu_0", "sigma_r") if self.has_actor]
+        shared = [
+            PARAMETERS[name] for name in ("sigma", "sigma_0", "mu_0", "sigma_r") if self.has_actor
+        ]
         return {p.name: p for p in (*shared, *self.own_parameters, PARAMETERS["lapse"])}
 
     @property
     def varying(self) -> tuple[str, ...]:
         """What differs between conditions unless the user says otherwise."""
-        return ("sigma", "mu_0", "sigma_r") if self.has_actor else ("intercept", "exponent", "noise")
+        return (
+            ("sigma", "mu_0", "sigma_r") if self.has_actor else ("intercept", "exponent", "noise")
+        )
 
     @property
     def built_in(self) -> bool:
@@ -71,7 +75,9 @@ class Cost:
 
     def require_actor(self) -> None:
         if not self.has_actor:
-            raise InputError(f'"{self.name}" is a yardstick without an actor, so this is not on offer.')
+            raise InputError(
+                f'"{self.name}" is a yardstick without an actor, so this is not on offer.'
+            )
 
     def parameter(self, name: str) -> Parameter:
         if name not in self.parameters:
@@ -98,8 +104,19 @@ COSTS = {cost.name: cost for cost in (_combine(e, f) for e in ERRORS for f in EF
 DEFAULT_COST = "power+linear"
 _PLAIN = (("noise_slope", 0), ("skew", 0), ("degrees", 1e6))
 YARDSTICKS = {
-    "regression": Cost("regression", "a power law with skewed, heavy-tailed noise", REGRESSION_PARAMETERS, has_actor=False),
-    "power_law": Cost("power_law", "a power law with normal noise", REGRESSION_PARAMETERS[:3], _PLAIN, has_actor=False),
+    "regression": Cost(
+        "regression",
+        "a power law with skewed, heavy-tailed noise",
+        REGRESSION_PARAMETERS,
+        has_actor=False,
+    ),
+    "power_law": Cost(
+        "power_law",
+        "a power law with normal noise",
+        REGRESSION_PARAMETERS[:3],
+        _PLAIN,
+        has_actor=False,
+    ),
 }
 
 
@@ -125,12 +142,20 @@ def cost_record(cost: Cost) -> str | dict[str, Any]:
     if not cost.fingerprint:
         return cost.name
     parameters = [asdict(parameter) for parameter in cost.own_parameters]
-    return {"name": cost.name, "formula": cost.formula, "fingerprint": cost.fingerprint, "parameters": parameters}
+    return {
+        "name": cost.name,
+        "formula": cost.formula,
+        "fingerprint": cost.fingerprint,
+        "parameters": parameters,
+    }
 
 
 def cost_from_record(record: str | dict[str, Any]) -> Cost:
     if isinstance(record, str):
         return find_cost(record)
-    own = ({k: tuple(v) if isinstance(v, list) else v for k, v in p.items()} for p in record["parameters"])
+    own = (
+        {k: tuple(v) if isinstance(v, list) else v for k, v in p.items()}
+        for p in record["parameters"]
+    )
     parameters = tuple(Parameter(**fields) for fields in own)
     return Cost(record["name"], record["formula"], parameters, fingerprint=record["fingerprint"])

@@ -28,18 +28,27 @@ def cost_curves(fit: Fit, *, subject: Any = None, ax: Any = None, by: str | None
     response = study.typical * np.linspace(0.4, 1.6, 49)
 
     def curves(values: dict[str, np.ndarray]) -> np.ndarray:
-        own = {n: v[..., None] / (study.scale if study.cost.parameters[n].has_unit else 1) for n, v in values.items()}
-        cost = jax.jit(partial(cost_function, study.cost))(response / study.scale, study.typical / study.scale, own)
+        own = {
+            n: v[..., None] / (study.scale if study.cost.parameters[n].has_unit else 1)
+            for n, v in values.items()
+        }
+        cost = jax.jit(partial(cost_function, study.cost))(
+            response / study.scale, study.typical / study.scale, own
+        )
         return np.broadcast_to(cost, (*values["lapse"].shape, len(response)))
 
     names = [parameter.name for parameter in study.cost.own_parameters]
-    figure = _curves(fit, names, response, curves, subject, ax, by, canvas.axis_name(study, "response"), "cost")
+    figure = _curves(
+        fit, names, response, curves, subject, ax, by, canvas.axis_name(study, "response"), "cost"
+    )
     for panel in figure.axes if ax is None else np.ravel(ax):
         panel.axvline(study.typical, color=canvas.GREY, linewidth=0.8, linestyle="--")
     return figure
 
 
-def prior_beliefs(fit: Fit, *, subject: Any = None, ax: Any = None, by: str | None = None) -> Figure:
+def prior_beliefs(
+    fit: Fit, *, subject: Any = None, ax: Any = None, by: str | None = None
+) -> Figure:
     """The prior beliefs against the range of the stimuli (grey), laid out as `cost_curves`."""
     stimuli = fit.trials.used["stimulus"]
     grid = np.geomspace(stimuli.min() / 2.5, stimuli.max() * 2.5, 80)
@@ -49,9 +58,13 @@ def prior_beliefs(fit: Fit, *, subject: Any = None, ax: Any = None, by: str | No
         return np.exp(-((np.log(grid / centre) / width) ** 2) / 2) / (width * np.sqrt(2 * np.pi))
 
     label = canvas.axis_name(fit.study, "stimulus")
-    figure = _curves(fit, ["mu_0", "sigma_0"], grid, curves, subject, ax, by, label, "density over the log")
+    figure = _curves(
+        fit, ["mu_0", "sigma_0"], grid, curves, subject, ax, by, label, "density over the log"
+    )
     for panel in figure.axes if ax is None else np.ravel(ax):
-        panel.axvspan(stimuli.min(), stimuli.max(), color=canvas.GREY, alpha=0.12, linewidth=0, zorder=0)
+        panel.axvspan(
+            stimuli.min(), stimuli.max(), color=canvas.GREY, alpha=0.12, linewidth=0, zorder=0
+        )
         canvas.in_logs(panel, "x")
     return figure
 
@@ -61,17 +74,30 @@ def bias_sources(fit: Fit, *, ax: Any = None, by: str | None = None) -> Figure:
     study, rows = fit.study, typical_rows(fit.study)
     t = fit.posterior.thinned(_DRAWS).population_values_t(rows)[0]
     values = {name: value[..., None] for name, value in valuation_of(study).values(t).items()}
-    stimulus = np.exp(rows[["log_stimulus"]].to_numpy() + rows[["log_sd"]].to_numpy() * np.linspace(-1.5, 1.5, 9))
+    stimulus = np.exp(
+        rows[["log_stimulus"]].to_numpy() + rows[["log_sd"]].to_numpy() * np.linspace(-1.5, 1.5, 9)
+    )
     scaled = stimulus / study.scale
     belief = np.exp(perceive(values).log_median(np.log(scaled), np.log(values["mu_0"])))
-    steady = actions(fit.posterior.model, values | {"sigma_r": np.full_like(values["sigma_r"], 1e-2)}, scaled)
+    steady = actions(
+        fit.posterior.model, values | {"sigma_r": np.full_like(values["sigma_r"], 1e-2)}, scaled
+    )
     mean = actions(fit.posterior.model, values, scaled) * np.exp(values["sigma_r"] ** 2 / 2)
     motor = np.divide(mean, steady, np.ones_like(mean), where=steady > 0)
-    factors = {"the prior's pull": belief / scaled, "the cost": steady / belief, "the motor noise": motor}
+    factors = {
+        "the prior's pull": belief / scaled,
+        "the cost": steady / belief,
+        "the motor noise": motor,
+    }
     figure, axes = canvas.panels(3, ax, (4.2, 1.8), columns=1)
     codes, names = canvas.groups(study, by, rows)
     for panel, (title, factor) in zip(axes, factors.items(), strict=True):
-        for code, x, quantiles in zip(codes, stimulus, np.quantile(100 * (factor - 1), canvas.BAND, axis=0).swapaxes(0, 1), strict=True):
+        for code, x, quantiles in zip(
+            codes,
+            stimulus,
+            np.quantile(100 * (factor - 1), canvas.BAND, axis=0).swapaxes(0, 1),
+            strict=True,
+        ):
             canvas.band(panel, x, quantiles, canvas.colour(code))
         panel.axhline(0, color=canvas.GREY, linewidth=0.8)
         panel.set_ylabel("bias (%)")
@@ -82,12 +108,26 @@ def bias_sources(fit: Fit, *, ax: Any = None, by: str | None = None) -> Figure:
 
 
 def _curves(
-    fit: Fit, names: list[str], x: np.ndarray, curves: Any, subject: Any, ax: Any, by: str | None, xlabel: str, ylabel: str
+    fit: Fit,
+    names: list[str],
+    x: np.ndarray,
+    curves: Any,
+    subject: Any,
+    ax: Any,
+    by: str | None,
+    xlabel: str,
+    ylabel: str,
 ) -> Figure:
     study, posterior = fit.study, fit.posterior.thinned(_DRAWS)
-    factors = list(dict.fromkeys(f for n in names if n in study.formulas for f in study.formulas[n].factors))
+    factors = list(
+        dict.fromkeys(f for n in names if n in study.formulas for f in study.formulas[n].factors)
+    )
     rows, values = subject_values(posterior, factors)
-    codes, labels = canvas.groups(study, by, rows) if by else (level_codes(factors, rows), canvas.level_names(factors))
+    codes, labels = (
+        canvas.groups(study, by, rows)
+        if by
+        else (level_codes(factors, rows), canvas.level_names(factors))
+    )
     own = np.quantile(curves(values), canvas.BAND, axis=0).swapaxes(0, 1)
     shown = [None] if subject is None else canvas.chosen(subject, fit.trials.subjects, "subject")
     figure, axes = canvas.panels(len(shown), ax, (4.2, 3))
@@ -103,12 +143,24 @@ def _curves(
             axes[0].plot(x, quantiles[1], color=canvas.colour(code), linewidth=0.5, alpha=0.5)
         typical = typical_rows(study)
         levels, first = np.unique(level_codes(factors, typical), return_index=True)
-        bands = np.quantile(curves(study.design.values(posterior.population_values_t(typical.iloc[first])[0])), canvas.BAND, axis=0)
+        bands = np.quantile(
+            curves(study.design.values(posterior.population_values_t(typical.iloc[first])[0])),
+            canvas.BAND,
+            axis=0,
+        )
         for code in levels:
             canvas.band(axes[0], x, bands[:, code], canvas.GREY if by else canvas.colour(code))
             if true:
-                middle = {n: np.median(v[level_codes(factors, rows) == code]) for n, v in true.items()}
-                axes[0].plot(x, curves({n: np.array(v) for n, v in middle.items()}), "--", color="black", linewidth=1)
+                middle = {
+                    n: np.median(v[level_codes(factors, rows) == code]) for n, v in true.items()
+                }
+                axes[0].plot(
+                    x,
+                    curves({n: np.array(v) for n, v in middle.items()}),
+                    "--",
+                    color="black",
+                    linewidth=1,
+                )
     canvas.legend(axes[0], labels)
     return figure
 

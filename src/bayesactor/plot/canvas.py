@@ -30,7 +30,9 @@ class Picture(Figure):
         return image.getvalue()
 
 
-def panels(count: int, ax: Any, size: tuple[float, float] = (3.4, 2.7), columns: int = 4) -> tuple[Figure, list[Axes]]:
+def panels(
+    count: int, ax: Any, size: tuple[float, float] = (3.4, 2.7), columns: int = 4
+) -> tuple[Figure, list[Axes]]:
     """A single `ax` takes all panels, one over the other."""
     if ax is not None:
         axes = list(np.ravel(ax))
@@ -67,9 +69,14 @@ def in_logs(panel: Axes, which: str) -> None:
     """Logarithmic axes with plain numbers. Call it once the limits are final."""
     for name in which:
         getattr(panel, f"set_{name}scale")("log")
-        axis, (low, high) = getattr(panel, f"{name}axis"), sorted(getattr(panel, f"get_{name}lim")())
+        axis, (low, high) = (
+            getattr(panel, f"{name}axis"),
+            sorted(getattr(panel, f"get_{name}lim")()),
+        )
         steps = (1,) if high / low > 150 else (1, 3) if high / low > 25 else (1, 2, 5)
-        axis.set_major_locator(ticker.LogLocator(subs=steps, numticks=6) if high / low > 6 else ticker.MaxNLocator(4))
+        axis.set_major_locator(
+            ticker.LogLocator(subs=steps, numticks=6) if high / low > 6 else ticker.MaxNLocator(4)
+        )
         axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
         axis.set_minor_locator(ticker.NullLocator())
 
@@ -102,7 +109,9 @@ def groups(study: Study, by: str | None, rows: pd.DataFrame) -> tuple[np.ndarray
     """Each row's colour, and the colours' names."""
     factors = colouring(study, by)
     if missing := [factor.column for factor in factors if factor.column not in rows]:
-        raise InputError(f'This figure shows the population, which does not vary by "{missing[0]}".')
+        raise InputError(
+            f'This figure shows the population, which does not vary by "{missing[0]}".'
+        )
     return level_codes(factors, rows), level_names(factors)
 
 
@@ -125,8 +134,16 @@ def truth(rows: pd.DataFrame, name: str) -> np.ndarray | None:
 
 def chosen(given: Any, known: Sequence, what: str) -> list:
     """One item, several, or by default all."""
-    items = list(known) if given is None else list(given) if isinstance(given, list | tuple) else [given]
+    items = (
+        list(known)
+        if given is None
+        else list(given)
+        if isinstance(given, list | tuple)
+        else [given]
+    )
     by_text = {str(item): item for item in known}
     for unknown in (item for item in items if str(item) not in by_text):
-        raise InputError(f'There is no {what} "{unknown}". There are: {", ".join(list(by_text)[:20])}.')
+        raise InputError(
+            f'There is no {what} "{unknown}". There are: {", ".join(list(by_text)[:20])}.'
+        )
     return [by_text[str(item)] for item in items]

@@ -19,7 +19,12 @@ def pit(fit: Fit, *, ax: Any = None, by: str | None = None) -> Figure:
     figure, (panel,) = canvas.panels(1, ax, (4.2, 3))
     values, edges = fit.checks.trials["pit"].to_numpy(), np.linspace(0, 1, 21)
     for code in np.unique(codes):
-        panel.stairs(np.histogram(values[codes == code], edges, density=True)[0], edges, color=canvas.colour(code), baseline=None)
+        panel.stairs(
+            np.histogram(values[codes == code], edges, density=True)[0],
+            edges,
+            color=canvas.colour(code),
+            baseline=None,
+        )
     error = 2 * np.sqrt(19 / np.unique(codes, return_counts=True)[1].min())
     panel.axhspan(1 - error, 1 + error, color=canvas.GREY, alpha=0.2, linewidth=0)
     panel.set(xlabel="predicted chance of a smaller response", ylabel="density", ylim=(0, None))
@@ -39,10 +44,14 @@ def residuals(fit: Fit, *, against: Any = None, ax: Any = None, by: str | None =
     figure, axes = canvas.panels(2 * len(shown), ax, (4.2, 1.6), columns=len(shown))
     codes, names = canvas.groups(fit.study, by, fit.trials.used)
     for index, (x, label) in enumerate(options[name] for name in shown):
-        table = pd.DataFrame({"x": x, "z": ndtri(trials["pit"].clip(1e-4, 1 - 1e-4)), "code": codes}).dropna()
+        table = pd.DataFrame(
+            {"x": x, "z": ndtri(trials["pit"].clip(1e-4, 1 - 1e-4)), "code": codes}
+        ).dropna()
         means, spreads = axes[index], axes[len(shown) + index]
         for code, rows in table.groupby("code"):
-            bins = rows.groupby(np.ceil(rows["x"].rank(pct=True) * _BINS)).agg(x=("x", "mean"), mean=("z", "mean"), sd=("z", "std"), n=("z", "size"))
+            bins = rows.groupby(np.ceil(rows["x"].rank(pct=True) * _BINS)).agg(
+                x=("x", "mean"), mean=("z", "mean"), sd=("z", "std"), n=("z", "size")
+            )
             style = {"fmt": "o-", "color": canvas.colour(code), "markersize": 3, "linewidth": 0.8}
             means.errorbar(bins["x"], bins["mean"], 2 / np.sqrt(bins["n"]), **style)
             spreads.errorbar(bins["x"], bins["sd"], np.sqrt(2 / bins["n"]), **style)

@@ -36,8 +36,15 @@ def ranks(fit: Fit, *, parameter: Any = None, ax: Any = None, by: str | None = N
         draws, edges = t[:, :, code, fit.study.design.names.index(name)], np.linspace(0, 1, 11)
         shares = draws.ravel().argsort().argsort().reshape(draws.shape) / draws.size
         for chain, own in enumerate(shares):
-            panel.stairs(np.histogram(own, edges, density=True)[0], edges, color=canvas.colour(chain), baseline=None)
-        panel.set(ylim=(0, 2), xlabel=f"rank of {canvas.text(name)} {labels[code]}", ylabel="density")
+            panel.stairs(
+                np.histogram(own, edges, density=True)[0],
+                edges,
+                color=canvas.colour(chain),
+                baseline=None,
+            )
+        panel.set(
+            ylim=(0, 2), xlabel=f"rank of {canvas.text(name)} {labels[code]}", ylabel="density"
+        )
     return figure
 
 
@@ -46,21 +53,42 @@ def _typical(fit: Fit, by: str | None) -> tuple[np.ndarray, range, list[str]]:
     rows = typical_rows(fit.study)
     t = fit.posterior.population_values_t(rows)
     codes, labels = canvas.groups(fit.study, by, rows) if by else (np.zeros(len(rows), int), [""])
-    return np.stack([t[:, :, codes == code].mean(axis=2) for code in range(len(labels))], 2), range(len(labels)), labels
+    return (
+        np.stack([t[:, :, codes == code].mean(axis=2) for code in range(len(labels))], 2),
+        range(len(labels)),
+        labels,
+    )
 
 
 def _scatter(fit: Fit, shown: list[tuple[str, str]], ax: Any, by: str | None) -> Figure:
     t, codes, labels = _typical(fit, by)
     t = t.reshape(-1, *t.shape[2:])
     values = fit.study.design.values(t[:: 1 + len(t) // _DOTS])
-    figure, axes = canvas.panels(len(shown), ax, (2.6, 2.3) if len(shown) > 1 else (3.4, 2.9), columns=2 if len(shown) < 7 else 4)
+    figure, axes = canvas.panels(
+        len(shown),
+        ax,
+        (2.6, 2.3) if len(shown) > 1 else (3.4, 2.9),
+        columns=2 if len(shown) < 7 else 4,
+    )
     for panel, (first, second) in zip(axes, shown, strict=True):
         for code in codes:
-            panel.plot(values[first][:, code], values[second][:, code], ".", color=canvas.colour(code), markersize=2, alpha=0.4)
+            panel.plot(
+                values[first][:, code],
+                values[second][:, code],
+                ".",
+                color=canvas.colour(code),
+                markersize=2,
+                alpha=0.4,
+            )
         true = [canvas.truth(fit.trials.used, name) for name in (first, second)]
         if true[0] is not None and true[1] is not None:
-            panel.plot(*(np.exp(np.log(value.clip(1e-12)).mean()) for value in true), "x", color="black")  # type: ignore[union-attr]
-        panel.set(xlabel=canvas.parameter_name(fit.study, first), ylabel=canvas.parameter_name(fit.study, second))
+            panel.plot(
+                *(np.exp(np.log(value.clip(1e-12)).mean()) for value in true), "x", color="black"
+            )  # type: ignore[union-attr]
+        panel.set(
+            xlabel=canvas.parameter_name(fit.study, first),
+            ylabel=canvas.parameter_name(fit.study, second),
+        )
         panel.locator_params(nbins=4)
     canvas.legend(axes[0], labels)
     return figure

@@ -14,15 +14,25 @@ from bayesactor.plot import canvas
 
 def comparison(result: Comparison, *, ax: Any = None, by: str | None = None) -> Figure:
     """How far each model lies behind the best, with twice the larger standard error."""
-    models, study = result.table.dropna(subset="elpd")["model"].tolist(), next(iter(result.fits.values())).study
+    models, study = (
+        result.table.dropna(subset="elpd")["model"].tolist(),
+        next(iter(result.fits.values())).study,
+    )
     rows = in_standard_order(study.trials.used)
     codes, names = canvas.groups(study, by, rows) if by else (np.zeros(len(rows), int), [""])
     figure, (panel,) = canvas.panels(1, ax, (5.2, 1.1 + 0.27 * len(models)))
     for code in np.unique(codes):
         scores = result.scores[codes == code]
-        found = np.array([ranking.difference(scores, scores.index, name, models[0]) for name in models])
+        found = np.array(
+            [ranking.difference(scores, scores.index, name, models[0]) for name in models]
+        )
         quantiles = found[:, 0] + 2 * found[:, 1:].max(axis=1) * np.array([[-1], [0], [1]])
-        canvas.intervals(panel, np.arange(len(models)) + 0.6 * ((code + 0.5) / len(names) - 0.5), quantiles, canvas.colour(code))
+        canvas.intervals(
+            panel,
+            np.arange(len(models)) + 0.6 * ((code + 0.5) / len(names) - 0.5),
+            quantiles,
+            canvas.colour(code),
+        )
     canvas.name_rows(panel, models)
     panel.axvline(0, color=canvas.GREY, linewidth=0.8)
     panel.set_xlabel("ELPD relative to the best")
@@ -34,12 +44,20 @@ def solvability(result: Solvability, *, ax: Any = None, by: str | None = None) -
     """The share of actors who give up, against each parameter; `by` splits at another's median."""
     draws = result.draws
     names = list(draws.columns.drop("gave_up"))
-    upper = draws[canvas.chosen(by, names, "parameter")[0]].rank(pct=True) > 0.5 if by else pd.Series(False, draws.index)
+    upper = (
+        draws[canvas.chosen(by, names, "parameter")[0]].rank(pct=True) > 0.5
+        if by
+        else pd.Series(False, draws.index)
+    )
     figure, axes = canvas.panels(len(names), ax, (2.8, 2.2))
     for panel, name in zip(axes, names, strict=True):
         for code, rows in draws.groupby(upper.astype(int)):
-            bins = rows.groupby(np.ceil(rows[name].rank(pct=True) * 12)).agg(x=(name, "median"), share=("gave_up", "mean"))
-            panel.plot(bins["x"], 100 * bins["share"], "o-", color=canvas.colour(code), markersize=3)
+            bins = rows.groupby(np.ceil(rows[name].rank(pct=True) * 12)).agg(
+                x=(name, "median"), share=("gave_up", "mean")
+            )
+            panel.plot(
+                bins["x"], 100 * bins["share"], "o-", color=canvas.colour(code), markersize=3
+            )
         panel.set(xlabel=canvas.text(name), ylabel="give up (%)", ylim=(0, None))
     canvas.legend(axes[0], [f"low {by}", f"high {by}"] if by else [""])
     return figure

@@ -14,20 +14,31 @@ if TYPE_CHECKING:
 # parameter of the regression: (what actors can do, the finding below that, the finding above)
 _FEATURES = {
     "skew": ((0, 0), "a long tail of small responses", "a long tail of large responses"),
-    "noise_slope": ((0, 0), "relative noise that falls with the stimulus", "relative noise that grows with the stimulus"),
+    "noise_slope": (
+        (0, 0),
+        "relative noise that falls with the stimulus",
+        "relative noise that grows with the stimulus",
+    ),
     "degrees": ((15, float("inf")), "heavy tails", ""),
     "exponent": ((0, 1), "responses that fall with the stimulus", "slopes above 1"),
 }
 
 
 def describe_comparison(comparison: "Comparison") -> str:
-    return "\n\n".join([as_text(ranking_table(comparison)), *findings(comparison), *limits(comparison)])
+    return "\n\n".join(
+        [as_text(ranking_table(comparison)), *findings(comparison), *limits(comparison)]
+    )
 
 
 def ranking_table(comparison: "Comparison") -> pd.DataFrame:
     table = comparison.table.dropna(subset="elpd")
-    shown = table[["model"]].assign(**{n: table[n].map("{:.1f}".format) for n in ("elpd", "elpd_diff", "dse", "dse_clustered")})
-    return shown.assign(weight=table["weight"].map("{:.2f}".format), trustworthy=table["trustworthy"].map({True: "yes", False: "NO"}))
+    shown = table[["model"]].assign(
+        **{n: table[n].map("{:.1f}".format) for n in ("elpd", "elpd_diff", "dse", "dse_clustered")}
+    )
+    return shown.assign(
+        weight=table["weight"].map("{:.2f}".format),
+        trustworthy=table["trustworthy"].map({True: "yes", False: "NO"}),
+    )
 
 
 def findings(comparison: "Comparison") -> list[str]:
@@ -39,12 +50,20 @@ def findings(comparison: "Comparison") -> list[str]:
     elif len(comparison.actors) > 1:
         said.append(f"Among the actors, {best[0]} wins clearly.")
     if best and "regression" in comparison.fits and comparison.clearly_beats("regression", best[0]):
-        features = _missed(comparison.fits["regression"]) or ["differences between subjects or conditions"]
-        said.append(f"The regression, which has no actor, clearly beats every actor. It finds {listed(features)}, which they fail to describe.")
+        features = _missed(comparison.fits["regression"]) or [
+            "differences between subjects or conditions"
+        ]
+        said.append(
+            f"The regression, which has no actor, clearly beats every actor. It finds {listed(features)}, which they fail to describe."
+        )
     if comparison.shows_effort:
-        said.append("The data support an effort: it beats the costs without one, and the yardstick.")
+        said.append(
+            "The data support an effort: it beats the costs without one, and the yardstick."
+        )
     elif any(comparison.fits[name].study.cost.has_effort for name in comparison.actors):
-        said.append("The data are no evidence of effort: that needs a clear win over the costs without one and over the yardstick.")
+        said.append(
+            "The data are no evidence of effort: that needs a clear win over the costs without one and over the yardstick."
+        )
     return said
 
 
@@ -53,11 +72,18 @@ def limits(comparison: "Comparison") -> list[str]:
         return []
     best, said = comparison.actors[0], []
     if rivals := comparison.equivalents(best):
-        said.append(f"On this design, {best} is indistinguishable from {listed(rivals)}: they can mimic each other, and a difference in their scores comes from the priors.")
+        said.append(
+            f"On this design, {best} is indistinguishable from {listed(rivals)}: they can mimic each other, and a difference in their scores comes from the priors."
+        )
         helpful = {change: names for change, names in comparison.remedies.items() if names}
-        said += [f"With {change}, the data could tell it from {listed(names)}." for change, names in helpful.items()]
+        said += [
+            f"With {change}, the data could tell it from {listed(names)}."
+            for change, names in helpful.items()
+        ]
         if not helpful:
-            said.append("Neither a further level of perceptual noise nor a wider range of stimuli would separate them.")
+            said.append(
+                "Neither a further level of perceptual noise nor a wider range of stimuli would separate them."
+            )
     return said + design_limits(comparison.fits[best].posterior)
 
 
@@ -65,5 +91,7 @@ def _missed(regression: "Fit") -> list[str]:
     summary, found = regression.summary(), []
     for name, ((least, most), below, above) in _FEATURES.items():
         rows = summary[summary["parameter"] == name + "_population" * regression.study.pooled]
-        found += [below] * bool((rows["high"] < least).mean() >= 0.5) + [above] * bool((rows["low"] > most).mean() >= 0.5)
+        found += [below] * bool((rows["high"] < least).mean() >= 0.5) + [above] * bool(
+            (rows["low"] > most).mean() >= 0.5
+        )
     return found

@@ -19,7 +19,15 @@ if TYPE_CHECKING:
     from bayesactor.fit_result import Fit
 
 # The last of these marks a complete result: it goes first and comes last.
-_FIT_FILES = ("report.html", "contrasts.csv", "identifiability.csv", "exclusions.csv", "summary.csv", "fit.nc", "diagnostics.json")
+_FIT_FILES = (
+    "report.html",
+    "contrasts.csv",
+    "identifiability.csv",
+    "exclusions.csv",
+    "summary.csv",
+    "fit.nc",
+    "diagnostics.json",
+)
 
 
 def check_writable(folder: Path) -> None:
@@ -28,7 +36,9 @@ def check_writable(folder: Path) -> None:
     try:
         tempfile.TemporaryFile(dir=existing).close()
     except OSError as error:
-        raise InputError(f"Cannot write into {folder}: {error.strerror}. Choose another --out.") from None
+        raise InputError(
+            f"Cannot write into {folder}: {error.strerror}. Choose another --out."
+        ) from None
 
 
 @contextmanager
@@ -84,19 +94,25 @@ def write_page(result: "Fit | Comparison", folder: Path) -> None:
 
         write_report(result, folder / "report.html")
     except Exception as error:
-        notices.warning(f"The results are saved, but their page failed: {type(error).__name__}: {error}")
+        notices.warning(
+            f"The results are saved, but their page failed: {type(error).__name__}: {error}"
+        )
 
 
 def write_table(table: "pd.DataFrame", path: Path) -> None:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     safe = table.rename(columns=_as_text)
     for name in safe.columns[[dtype.kind not in "iufb" for dtype in safe.dtypes]]:
-        safe[name] = ["" if cell is None or cell != cell else str(_as_text(cell)) for cell in safe[name]]
+        safe[name] = [
+            "" if cell is None or cell != cell else str(_as_text(cell)) for cell in safe[name]
+        ]
     safe.to_csv(path, index=False, float_format="%.7g", lineterminator="\n")
 
 
 def write_json(record: dict[str, Any], path: Path) -> None:
-    valid = {key: None if isinstance(v, float) and not isfinite(v) else v for key, v in record.items()}
+    valid = {
+        key: None if isinstance(v, float) and not isfinite(v) else v for key, v in record.items()
+    }
     path.write_text(json.dumps(valid, indent=2) + "\n", encoding="utf-8")
 
 

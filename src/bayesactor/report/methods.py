@@ -8,7 +8,11 @@ from bayesactor.inference.storage import record_of
 from bayesactor.parameters.costs import DEFAULT_COST
 from bayesactor.trials.grid import Grid
 
-_SAMPLERS = {"hmc": "Hamiltonian Monte Carlo", "nuts": "the No-U-Turn sampler", "importance": "adaptive importance sampling"}
+_SAMPLERS = {
+    "hmc": "Hamiltonian Monte Carlo",
+    "nuts": "the No-U-Turn sampler",
+    "importance": "adaptive importance sampling",
+}
 REFERENCES = (
     "Niehues, T. F. (2023). Approximate Bayesian inference of parametric cost functions in"
     " continuous decision-making. Master's thesis, TU Darmstadt.",
@@ -30,10 +34,13 @@ def methods(fit: Fit) -> str:
         " chooses the action with the least expected cost under log-normal motor noise (sigma_r);"
         " a share of the responses (lapse) are slips.",
         f"The cost was {study.cost.name}, {study.cost.formula}, with e = (r − s)/scale and scale = {study.scale:.4g}.",
-        f"Responses were treated as intervals on their grid ({study.grid})." * (study.grid != Grid()),
+        f"Responses were treated as intervals on their grid ({study.grid})."
+        * (study.grid != Grid()),
         f"The priors were {priors}.",
         "Subjects were pooled hierarchically: each t was normal around a population value with that prior,"
-        " with a log-normal spread (median 0.4 prior sds, log sd 0.5)." if study.pooled else "Each subject was fitted alone.",
+        " with a log-normal spread (median 0.4 prior sds, log sd 0.5)."
+        if study.pooled
+        else "Each subject was fitted alone.",
         f"Parameters varied as follows: {varying}." * bool(varying),
         f"With the measurements integrated out, we drew {found['draws']:,} samples in four chains by {samplers}"
         f" (seed {study.settings.seed}; lowest effective sample size {found['min_ess']:.0f}, highest R-hat"
@@ -45,16 +52,32 @@ def methods(fit: Fit) -> str:
 
 def command(fit: Fit) -> str:
     study, trials = fit.study, fit.trials
-    files = ["trials.csv" if name.startswith("table") and "." not in name else name for name in trials.table["source_file"].unique()]
+    files = [
+        "trials.csv" if name.startswith("table") and "." not in name else name
+        for name in trials.table["source_file"].unique()
+    ]
     cost = f"FILE.py:{study.cost.name}" if study.cost.fingerprint else study.cost.name
     options = [("cost", cost)] * (cost != DEFAULT_COST)
-    options += [(role, str(name)) for role, name in trials.columns.items() if str(name).casefold() != role]
+    options += [
+        (role, str(name)) for role, name in trials.columns.items() if str(name).casefold() != role
+    ]
     options += list(trials.reading)
     for name, value in vars(study.settings).items():
         if name == "vary" and value is not None:
-            options += [(name, f"{parameter} ~ {text}") for parameter, text in value.items()] or [(name, "none")]
+            options += [(name, f"{parameter} ~ {text}") for parameter, text in value.items()] or [
+                (name, "none")
+            ]
         elif isinstance(value, dict):
             options += [(name, f"{parameter}={given}") for parameter, given in value.items()]
         elif value != getattr(Settings, name):
             options.append((name.replace("_", "-"), str(value)))
-    return shlex.join(["bayesactor", "fit", *files, *(w for name, value in options for w in (f"--{name}", value)), "--out", "out"])
+    return shlex.join(
+        [
+            "bayesactor",
+            "fit",
+            *files,
+            *(w for name, value in options for w in (f"--{name}", value)),
+            "--out",
+            "out",
+        ]
+    )

@@ -19,7 +19,9 @@ def describe_table(study: Study) -> str:
             table[column] = groups[column].agg(lambda v: f"{number(v.min())} to {number(v.max())}")
         ratio = (used["response"] / used["stimulus"]).groupby(used[key]).median()
         table["median response/stimulus"] = np.round(ratio, 3)
-        parts.append(as_text(table.loc[in_natural_order(table.index)].reset_index(), limit=len(table)))
+        parts.append(
+            as_text(table.loc[in_natural_order(table.index)].reset_index(), limit=len(table))
+        )
     parts += study.notices()
     if len(trials.exclusions):
         parts.append(as_text(trials.exclusions))

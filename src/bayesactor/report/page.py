@@ -31,17 +31,23 @@ def write_report(result: Fit | Comparison | Mapping[str, Fit], path: str | Path)
     else:
         title, parts = "Fits side by side", sections.of_fits(result)
     environment = Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    template = environment.from_string((files("bayesactor.report") / "page.html").read_text("utf-8"))
+    template = environment.from_string(
+        (files("bayesactor.report") / "page.html").read_text("utf-8")
+    )
     page = template.render(title=title, sections=parts, image=_image)
     with replacing(Path(path)) as draft:
         draft.write_text(page, encoding="utf-8")
 
 
 def save_figure(result: Fit | Mapping[str, Fit], name: str, by: str | None, path: Path) -> None:
-    of_one = [known for known in plot.__all__ if known not in ("tasks", "comparison", "solvability")]
+    of_one = [
+        known for known in plot.__all__ if known not in ("tasks", "comparison", "solvability")
+    ]
     known = of_one if isinstance(result, Fit) else ["tasks", "comparison"]
     if name not in known:
-        raise InputError(f'There is no figure "{name}" of these fits. There are: {", ".join(known)}.')
+        raise InputError(
+            f'There is no figure "{name}" of these fits. There are: {", ".join(known)}.'
+        )
     if path.suffix.lower() not in _FORMATS:
         raise InputError(f"A figure's file must end in {' or '.join(_FORMATS)}, not {path.name}.")
     source: Any = result
@@ -58,7 +64,9 @@ def _image(figure: Figure) -> str:
     raw, packed = BytesIO(), BytesIO()
     figure.savefig(raw, format="rgba", dpi=_DPI)
     width = int(figure.get_figwidth() * _DPI + 1e-8)
-    pixels = Image.frombuffer("RGBA", (width, raw.tell() // (4 * width)), raw.getvalue()).convert("RGB")
+    pixels = Image.frombuffer("RGBA", (width, raw.tell() // (4 * width)), raw.getvalue()).convert(
+        "RGB"
+    )
     pixels.quantize(64, Image.Quantize.FASTOCTREE).save(packed, "png")
     figure.clear()
     return "data:image/png;base64," + base64.b64encode(packed.getvalue()).decode()

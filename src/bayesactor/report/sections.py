@@ -31,7 +31,13 @@ class Section(NamedTuple):
 def of_fit(fit: Fit) -> list[Section]:
     fit.study.cost.require_actor()
     free, record = list(fit.study.design.blocks), fit.diagnostics
-    verdicts = [text.what_was_fitted(fit), text.trust(fit), text.adequacy(fit), *text.learned(fit), *text.caveats(fit)]
+    verdicts = [
+        text.what_was_fitted(fit),
+        text.trust(fit),
+        text.adequacy(fit),
+        *text.learned(fit),
+        *text.caveats(fit),
+    ]
     coverage = (
         f"The 50% and 95% predictive intervals hold {record['coverage_50']:.0%} and {record['coverage_95']:.0%}"
         " of the responses. If the model describes the data, the first figure is flat within its band,"
@@ -42,15 +48,28 @@ def of_fit(fit: Fit) -> list[Section]:
         Section("Responses", [_RESPONSES, *fit.study.notices()], _subject_figures(fit)),
         Section("Checks", [coverage], _check_figures(fit), _odd_trials(fit)),
         Section("Beliefs, costs and bias", [_BELIEFS], _belief_figures(fit)),
-        Section("Priors and posteriors", [_PRIORS], ((name, plot.prior_posterior(fit, parameter=name)) for name in free), [("What the data determine", _rounded(fit.identifiability()))]),
+        Section(
+            "Priors and posteriors",
+            [_PRIORS],
+            ((name, plot.prior_posterior(fit, parameter=name)) for name in free),
+            [("What the data determine", _rounded(fit.identifiability()))],
+        ),
         Section("Subjects", [_SUBJECTS], _subject_estimates(fit, free)),
         Section("Trade-offs and chains", [_CHAINS], _draw_figures(fit)),
-        Section("Methods", [methods.methods(fit), *methods.REFERENCES, "This command repeats the analysis:"], code=methods.command(fit)),
+        Section(
+            "Methods",
+            [methods.methods(fit), *methods.REFERENCES, "This command repeats the analysis:"],
+            code=methods.command(fit),
+        ),
     ]
     if fit.study.formulas:
         table = fit.contrast()
-        figures = ((name, plot.contrasts(fit, parameter=name)) for name in table["parameter"].unique())
-        parts.insert(1, Section("Contrasts", [_CONTRASTS], figures, [("", text.contrast_table(table))]))
+        figures = (
+            (name, plot.contrasts(fit, parameter=name)) for name in table["parameter"].unique()
+        )
+        parts.insert(
+            1, Section("Contrasts", [_CONTRASTS], figures, [("", text.contrast_table(table))])
+        )
     return parts
 
 
@@ -60,9 +79,19 @@ def of_comparison(comparison: Comparison) -> list[Section]:
     tables = [
         ("", comparison_text.ranking_table(comparison)),
         ("Each subject's three best models", _rounded(leaders)),
-        ("ELPD that each column would lose if the row were true", _rounded(comparison.expected_losses.reset_index(names="true"))),
+        (
+            "ELPD that each column would lose if the row were true",
+            _rounded(comparison.expected_losses.reset_index(names="true")),
+        ),
     ]
-    parts = [Section("Ranking", said, [("The models by their leave-one-out score", plot.comparison(comparison))], tables)]
+    parts = [
+        Section(
+            "Ranking",
+            said,
+            [("The models by their leave-one-out score", plot.comparison(comparison))],
+            tables,
+        )
+    ]
     if comparison.actors:
         first, *rest = of_fit(comparison.fits[comparison.actors[0]])
         parts += [first._replace(title=f"The best actor: {comparison.actors[0]}"), *rest]
@@ -71,7 +100,13 @@ def of_comparison(comparison: Comparison) -> list[Section]:
 
 def of_fits(fits: Mapping[str, Fit]) -> list[Section]:
     names = dict.fromkeys(name for fit in fits.values() for name in fit.study.design.blocks)
-    parts = [Section("Parameters", ["The typical subject in each task."], ((n, plot.tasks(fits, parameter=n)) for n in names))]
+    parts = [
+        Section(
+            "Parameters",
+            ["The typical subject in each task."],
+            ((n, plot.tasks(fits, parameter=n)) for n in names),
+        )
+    ]
     for name, fit in fits.items():
         said = [text.what_was_fitted(fit), text.trust(fit), text.adequacy(fit), *text.caveats(fit)]
         figures = _belief_figures(fit) if fit.study.cost.has_actor else ()
@@ -97,7 +132,10 @@ _CHAINS = "A tilted cloud means that two parameters trade off. Level rank lines 
 
 
 def _subject_figures(fit: Fit) -> Iterator[tuple[str, Figure]]:
-    by_subject, misfits = dict(list(fit.trials.used.groupby("subject"))), fit.diagnostics["misfit_subjects"]
+    by_subject, misfits = (
+        dict(list(fit.trials.used.groupby("subject"))),
+        fit.diagnostics["misfit_subjects"],
+    )
     for subject in fit.trials.subjects:
         rows = by_subject[subject]
         figure, axes = canvas.panels(2, None, (2.3, 2.1))
@@ -113,7 +151,11 @@ def _subject_figures(fit: Fit) -> Iterator[tuple[str, Figure]]:
 
 def _check_figures(fit: Fit) -> Iterator[tuple[str, Figure]]:
     yield "Leave-one-out calibration (LOO-PIT)", plot.pit(fit)
-    for against, title in (("stimulus", "the stimulus"), ("previous", "the previous stimulus"), ("trial", "the trial number")):
+    for against, title in (
+        ("stimulus", "the stimulus"),
+        ("previous", "the previous stimulus"),
+        ("trial", "the trial number"),
+    ):
         yield f"Residuals against {title}", plot.residuals(fit, against=against)
     yield "What the priors alone predict", plot.prior_predictive(fit)
 
@@ -131,24 +173,36 @@ def _subject_estimates(fit: Fit, free: list[str]) -> Iterator[tuple[str, Figure]
 
 def _draw_figures(fit: Fit) -> Iterator[tuple[str, Figure]]:
     yield "The prior's centre against the cost", plot.joint(fit)
-    if noises := [name for name in ("sigma", "sigma_0", "sigma_r") if name in fit.study.design.blocks]:
+    if noises := [
+        name for name in ("sigma", "sigma_0", "sigma_r") if name in fit.study.design.blocks
+    ]:
         yield "The noises against each other", plot.pairs(fit, parameter=noises)
     yield "Ranks in each chain", plot.ranks(fit)
 
 
 def _odd_trials(fit: Fit) -> Iterator[tuple[str, pd.DataFrame]]:
-    misfits = [(name, "; ".join(reasons)) for name, reasons in fit.diagnostics["misfit_subjects"].items()]
+    misfits = [
+        (name, "; ".join(reasons)) for name, reasons in fit.diagnostics["misfit_subjects"].items()
+    ]
     trials = fit.trials.used.assign(chance=lapse_chances(fit.posterior))
-    lapses = trials.loc[trials["chance"] > 0.5, ["source_file", "source_row", "subject", "stimulus", "response", "chance"]]
+    lapses = trials.loc[
+        trials["chance"] > 0.5,
+        ["source_file", "source_row", "subject", "stimulus", "response", "chance"],
+    ]
     for title, table in (
         ("Subjects fitted badly", pd.DataFrame(misfits, columns=["subject", "why"])),
         ("Likely lapses", lapses.rename(columns={"source_file": "file", "source_row": "row"})),
         ("Rows set aside", fit.trials.exclusions),
     ):
         if len(table):
-            count = f"{len(table)}" + f", of which {_LISTED_ROWS} are shown" * (len(table) > _LISTED_ROWS)
+            count = f"{len(table)}" + f", of which {_LISTED_ROWS} are shown" * (
+                len(table) > _LISTED_ROWS
+            )
             one_file = "file" in table and fit.trials.table["source_file"].nunique() == 1
-            yield f"{title} ({count})", _rounded(table[:_LISTED_ROWS].drop(columns=["file"] * one_file))
+            yield (
+                f"{title} ({count})",
+                _rounded(table[:_LISTED_ROWS].drop(columns=["file"] * one_file)),
+            )
 
 
 def _rounded(table: pd.DataFrame) -> pd.DataFrame:

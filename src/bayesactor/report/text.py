@@ -12,7 +12,13 @@ if TYPE_CHECKING:
 
 
 def describe_fit(fit: "Fit") -> str:
-    parts = [what_was_fitted(fit), trust(fit), adequacy(fit), as_text(main_estimates(fit)), *caveats(fit)]
+    parts = [
+        what_was_fitted(fit),
+        trust(fit),
+        adequacy(fit),
+        as_text(main_estimates(fit)),
+        *caveats(fit),
+    ]
     return "\n\n".join(filter(None, parts))
 
 
@@ -41,7 +47,11 @@ def adequacy(fit: "Fit") -> str:
         return ""
     misfits, count = record["misfit_subjects"], len(fit.trials.subjects)
     named = f"{listed(list(misfits)[:8])}{' and others' * (len(misfits) > 8)}"
-    subjects = f" It fits {len(misfits)} of {count} subjects badly: {named}." if misfits and count > 1 else ""
+    subjects = (
+        f" It fits {len(misfits)} of {count} subjects badly: {named}."
+        if misfits and count > 1
+        else ""
+    )
     if record["describes_data"]:
         return f"The model describes the data: the checks find no more misfit than chance would.{subjects}"
     reasons = record["misfit"] or sorted({reason for own in misfits.values() for reason in own})
@@ -70,12 +80,17 @@ def contrast_table(contrasts: pd.DataFrame) -> pd.DataFrame:
         for title, name in chances.items()
         if name in contrasts
     }
-    table = contrasts[["parameter", "contrast", "scale"]].assign(**estimate_columns(contrasts), **shown)
+    table = contrasts[["parameter", "contrast", "scale"]].assign(
+        **estimate_columns(contrasts), **shown
+    )
     return table.assign(**{"could also be": contrasts["could_also_be"]})
 
 
 def estimate_columns(rows: pd.DataFrame) -> dict[str, list[str]]:
-    intervals = [f"{number(low)} to {number(high)}" for low, high in zip(rows["low"], rows["high"], strict=True)]
+    intervals = [
+        f"{number(low)} to {number(high)}"
+        for low, high in zip(rows["low"], rows["high"], strict=True)
+    ]
     return {"median": [number(value) for value in rows["median"]], "95% interval": intervals}
 
 
@@ -90,9 +105,18 @@ def learned(fit: "Fit") -> list[str]:
     )
     if fit.study.formulas:
         table = fit.contrast()
-        clear = table[(abs(table["p_increase"] - 0.5) > 0.475) & table["parameter"].isin(fit.study.priors)]
-        effects = [f"{r.parameter}, {r.contrast}: {r.scale} {number(r.median)}" for r in clear[:8].itertuples()]
-        said.append(f"Clear effects: {'; '.join(effects)}." if effects else "No parameter shows a clear effect.")
+        clear = table[
+            (abs(table["p_increase"] - 0.5) > 0.475) & table["parameter"].isin(fit.study.priors)
+        ]
+        effects = [
+            f"{r.parameter}, {r.contrast}: {r.scale} {number(r.median)}"
+            for r in clear[:8].itertuples()
+        ]
+        said.append(
+            f"Clear effects: {'; '.join(effects)}."
+            if effects
+            else "No parameter shows a clear effect."
+        )
     return said
 
 
@@ -104,7 +128,14 @@ def caveats(fit: "Fit") -> list[str]:
             f"The data say little about {listed(names)}, where the interval mostly repeats the prior."
             " Slope, bias and variability are what they determine directly."
         )
-    pairs = {frozenset((name, other)) for name, others in zip(table["parameter"], table["trades_with"], strict=True) for other in others.split(", ") if other}
+    pairs = {
+        frozenset((name, other))
+        for name, others in zip(table["parameter"], table["trades_with"], strict=True)
+        for other in others.split(", ")
+        if other
+    }
     if pairs:
-        said.append(f"These trade off: {'; '.join(sorted(' with '.join(sorted(pair)) for pair in pairs))}.")
+        said.append(
+            f"These trade off: {'; '.join(sorted(' with '.join(sorted(pair)) for pair in pairs))}."
+        )
     return said + design_limits(fit.posterior)

@@ -12,7 +12,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from bayesactor.solvers.exact import CEILING, ExactSolver, cheapest, marginal_and_curvature, over_cases
+from bayesactor.solvers.exact import (
+    CEILING,
+    ExactSolver,
+    cheapest,
+    marginal_and_curvature,
+    over_cases,
+)
 from bayesactor.solvers.network import Network, forward
 from bayesactor.solvers.problem import FLOOR, Problem, Values
 
@@ -64,10 +70,16 @@ def _polish(problem: Problem, case: Values, *ratios: Array) -> Array:
         start = ratio.clip(_SMALLEST)
         marginal, curvature = marginal_and_curvature(problem, case, jnp.log(start))
         step = jnp.where(curvature > 0, -marginal / curvature, 0)
-        return jnp.where(curvature > 0, start + (start * step).clip(-0.03, 0.03 + 0.03 * start), ratio)
+        return jnp.where(
+            curvature > 0, start + (start * step).clip(-0.03, 0.03 + 0.03 * start), ratio
+        )
 
     shifts = jnp.log(jnp.stack(ratios).clip(np.exp(FLOOR), np.exp(CEILING)))
-    ratio = ratios[0] if len(ratios) == 1 else jnp.exp(shifts[jax.vmap(problem.value, (0, None))(shifts, case).argmin()])
+    ratio = (
+        ratios[0]
+        if len(ratios) == 1
+        else jnp.exp(shifts[jax.vmap(problem.value, (0, None))(shifts, case).argmin()])
+    )
     polished = lax.fori_loop(0, _NEWTON_STEPS, newton, ratio)
     shift = jnp.log(polished.clip(np.exp(FLOOR - 1))).clip(FLOOR, CEILING)
     return shift if len(ratios) == 1 else cheapest(problem, case, shift[None])

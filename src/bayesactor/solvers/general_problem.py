@@ -46,7 +46,10 @@ class GeneralProblem:
         """A network's inputs."""
         spread, x = self.spread(case), case["x"]
         noises = [jnp.log(spread), spread, case["sigma_r"] / spread, case["sigma_r"] ** 2]
-        own = [_unbounded(case[name], *ends) for name, ends in zip(self.parameters, self.domains, strict=False)]
+        own = [
+            _unbounded(case[name], *ends)
+            for name, ends in zip(self.parameters, self.domains, strict=False)
+        ]
         return [x, *noises, *own]
 
     def _cost(self, response: Array, stimulus: Array, case: Values) -> Array:
@@ -89,7 +92,12 @@ class InvertedGaussianProblem(GeneralProblem):
         return [
             *super().features(case)[1:5],
             *(jnp.log(blurred), blurred / (1 + blurred), case["width"] / blurred),
-            *(jnp.log(effort + 0.01), effort / (1 + effort), jnp.log(price + 0.01), price / (1 + price)),
+            *(
+                jnp.log(effort + 0.01),
+                effort / (1 + effort),
+                jnp.log(price + 0.01),
+                price / (1 + price),
+            ),
             *(growth, jnp.log(growth.clip(0) + 0.05)),
         ]
 

@@ -1,12 +1,14 @@
 """One network for all convex power costs. It corrects the solution without noise."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from bayesactor.solvers.closed_form import Formula
+from bayesactor.solvers.exact import marginal_and_curvature, over_cases
 from bayesactor.solvers.network import Network, forward
 from bayesactor.solvers.problem import FLOOR, Problem, Values
 
@@ -14,11 +16,26 @@ from bayesactor.solvers.problem import FLOOR, Problem, Values
 @dataclass(frozen=True)
 class PowerNetworkSolver(Formula):
     network: Network
+    polished: bool = False  # by one exact Newton step, for subjects with thousands of trials
 
     def solve(self, problem: Problem, case: Values) -> Array:
+        shift = self.sketch(problem, case)
+        if not self.polished:
+            return shift
+        step = over_cases(
+            partial(_newton_step, problem), *lax.stop_gradient((case, shift.astype(float)))
+        )
+        return jnp.where(shift > FLOOR, shift + step, FLOOR)
+
+    def sketch(self, problem: Problem, case: Values) -> Array:
         noiseless, features = encode(case)
         correction = case["spread"] * forward(self.network.layers, features)[0]
         return jnp.where(noiseless > FLOOR, jnp.maximum(noiseless + correction, FLOOR), FLOOR)
+
+
+def _newton_step(problem: Problem, case: Values, shift: Array) -> Array:
+    marginal, curvature = marginal_and_curvature(problem, case, shift)
+    return (-marginal / curvature.clip(1e-12)).clip(-0.03, 0.03)
 
 
 def encode(case: Values) -> tuple[Array, Array]:

@@ -39,7 +39,9 @@ def trace(cost: Cost) -> str:
 
 def check_cost(cost: Cost) -> None:
     """At a few typical values of its parameters."""
-    priors = {parameter.name: parse_prior(parameter, parameter.prior) for parameter in cost.own_parameters}
+    priors = {
+        parameter.name: parse_prior(parameter, parameter.prior) for parameter in cost.own_parameters
+    }
     ratios = np.concatenate([-_LOG_FAR[::-1], np.linspace(-2.5, 2.5, 2002), _LOG_FAR])
     stimulus = np.exp(np.tile(_LOG_STIMULI[:, None], len(ratios)))
     response = stimulus * np.exp(ratios)
@@ -89,7 +91,10 @@ def _problem(
             " the stimulus; if this is a reward, change its sign."
         )
     steps = np.diff(costs[:, far:-far], axis=1)
-    smooth = np.maximum(abs(slopes[:, far + 1 : -far]), abs(slopes[:, far : -far - 1])) * np.diff(ratios)[far]
+    smooth = (
+        np.maximum(abs(slopes[:, far + 1 : -far]), abs(slopes[:, far : -far - 1]))
+        * np.diff(ratios)[far]
+    )
     bounded_range = np.ptp(costs[:, abs(ratios) < 0.7], axis=1, keepdims=True)
     if (abs(steps) > 2 * smooth + 0.02 * bounded_range).any():
         return "has a step, and the solver follows slopes. Smooth the step, with jax.nn.sigmoid for one."

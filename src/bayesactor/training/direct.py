@@ -37,7 +37,9 @@ def descend(
         return jnp.where((output < 0) & (marginal > 0), 0, jnp.tanh(slope / 0.02))
 
     @jax.jit
-    def step(state: tuple[Any, Any], features: Array, cases: Values, batches: Array) -> tuple[Any, Any]:
+    def step(
+        state: tuple[Any, Any], features: Array, cases: Values, batches: Array
+    ) -> tuple[Any, Any]:
         def update(state: tuple[Any, Any], batch: Array) -> tuple[tuple[Any, Any], None]:
             layers, moments = state
             outputs, backward = jax.vjp(lambda own: forward(own, features[:, batch])[0], layers)

@@ -53,7 +53,11 @@ def measure_error(cost: Cost, model: Model, count: int, seed: int) -> dict[str, 
         own = {name: value[suspects] for name, value in values.items()}
         sides = np.exp(elementwise(Model.log_ratio, exact, own, x[suspects] + [[-_NEAR], [_NEAR]]))
         near_jump[suspects] = np.ptp(sides, axis=0) > _JUMP * sides.max(axis=0).clip(SMALL)
-    report = {"draws": count, "wrong_beside_a_jump": int(near_jump.sum()), **_spread(errors[~near_jump])}
+    report = {
+        "draws": count,
+        "wrong_beside_a_jump": int(near_jump.sum()),
+        **_spread(errors[~near_jump]),
+    }
     report["out_of_range"] = int((~elementwise(Model.covers, model, values, x)).sum())
     if model.table == "adaptive":
         alone = np.exp(elementwise(Model.log_ratio, replace(model, table="even"), values, x))
@@ -62,4 +66,8 @@ def measure_error(cost: Cost, model: Model, count: int, seed: int) -> dict[str, 
 
 
 def _spread(errors: np.ndarray) -> dict[str, float]:
-    return {"mean": float(errors.mean()), "median": float(np.median(errors)), "p99": float(np.quantile(errors, 0.99))}
+    return {
+        "mean": float(errors.mean()),
+        "median": float(np.median(errors)),
+        "p99": float(np.quantile(errors, 0.99)),
+    }

@@ -46,7 +46,9 @@ def train_general(
     x = perceive(values).log_median(log_measurement, np.log(values["mu_0"]))
     cases, features = elementwise(_encode, model, values, x)
     solved = slice(None) if method == "examples" else rng.choice(len(x), 2000)  # only to spot jumps
-    minima, worth = elementwise(_minima, model, {name: value[solved] for name, value in cases.items()})
+    minima, worth = elementwise(
+        _minima, model, {name: value[solved] for name, value in cases.items()}
+    )
     low, high = np.exp(minima) * (minima > FLOOR)
     jumps = bool(np.mean(high - low > 0.05) > 1e-3)
     mean, sd = features.mean(axis=1, keepdims=True), features.std(axis=1, keepdims=True) + 1e-6
@@ -62,7 +64,9 @@ def train_general(
         )
     else:
         layers = [*layers[:-1], (0.1 * layers[-1][0], np.float32([[to_output(0.9)]]))]
-        layers = descend(layers, (features - mean) / sd, replace(model.problem, nodes=14), cases, **schedule)  # type: ignore[type-var]
+        layers = descend(
+            layers, (features - mean) / sd, replace(model.problem, nodes=14), cases, **schedule
+        )  # type: ignore[type-var]
     bounds = {name: np.quantile(value, [2e-4, 1 - 2e-4]).tolist() for name, value in cases.items()}
     record = {"cost": costs[0].name, "method": method, "jumps": jumps, "range": bounds}
     return Network(standardised(layers, mean, sd), record)
@@ -79,9 +83,14 @@ def _minima(model: Model, cases: Values) -> tuple[Array, Array]:
 
     def one(case: Values) -> Array:
         low, high = local_minima(problem, case)
-        shifts = jnp.stack([jnp.where(problem.marginal(jnp.asarray(FLOOR), case) > 0, FLOOR, low), high])
+        shifts = jnp.stack(
+            [jnp.where(problem.marginal(jnp.asarray(FLOOR), case) > 0, FLOOR, low), high]
+        )
         costs = jax.vmap(partial(problem.value, case=case))(jnp.append(shifts, high - 0.7))
-        return jnp.append(shifts, (costs[0] - costs[1]) / (abs(costs[0] - costs[1]) + abs(costs[2] - costs[1]) + 1e-300))
+        return jnp.append(
+            shifts,
+            (costs[0] - costs[1]) / (abs(costs[0] - costs[1]) + abs(costs[2] - costs[1]) + 1e-300),
+        )
 
     found = over_cases(one, cases).T
     return found[:2], found[2]

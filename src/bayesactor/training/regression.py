@@ -47,7 +47,9 @@ def regress(
     rows = (features.T[example], output, *(a[output, example] for a in (targets, weights, sides)))
     rows = tuple(row.astype(np.float32) if row.dtype.kind == "f" else row for row in rows)
 
-    def error(flat: Array, feature: Array, output: Array, target: Array, weight: Array, side: Array) -> Array:
+    def error(
+        flat: Array, feature: Array, output: Array, target: Array, weight: Array, side: Array
+    ) -> Array:
         miss = forward(unravel(flat), feature)[output] - target
         return jnp.where(side * miss > 0, 0, weight * miss)
 

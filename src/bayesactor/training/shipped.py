@@ -39,13 +39,17 @@ def power_network(rng: np.random.Generator, advance: Callable[[], None]) -> Netw
     case, shift, noiseless, features = elementwise(_solved, exact, values, x, tilt)
     # Far below SMALL an action matters only where it falls smoothly, as tables then interpolate it.
     matters = np.maximum(np.minimum(np.exp(shift) / SMALL, 1), 0.2 * (case["gamma"] > 1.02))
-    weight = matters * case["spread"] * (np.minimum(shift, noiseless) > FLOOR) * (case["spread"] < 1.6)
+    weight = (
+        matters * case["spread"] * (np.minimum(shift, noiseless) > FLOOR) * (case["spread"] < 1.6)
+    )
     target = (shift - noiseless) / case["spread"]
     layers = initial_layers([len(features), 24, 24, 24, 1], rng)
     lesson = (target[None], weight[None], 0 * weight[None])
     layers = regress(layers, features, *lesson, steps=_STEPS["power"], rng=rng, advance=advance)
     network = Network(layers, {"cost": "power", "range": _POWER_RANGE})
-    neural = Model(PowerProblem(True, NEURAL.cost_nodes), PowerNetworkSolver(network), "rising", NEURAL)
+    neural = Model(
+        PowerProblem(True, NEURAL.cost_nodes), PowerNetworkSolver(network), "rising", NEURAL
+    )
     network.record["error"] = measure_error(COSTS["asymmetric_power+power"], neural, _MEASURED, 1)
     return network
 
@@ -53,12 +57,16 @@ def power_network(rng: np.random.Generator, advance: Callable[[], None]) -> Netw
 def inverted_gaussian_network(rng: np.random.Generator, advance: Callable[[], None]) -> Network:
     costs = [cost for cost in COSTS.values() if not cost.is_power]
     steps = _STEPS["inverted_gaussian"]
-    network = train_general(costs, "examples", examples=200_000, width=28, steps=steps, rng=rng, advance=advance)
+    network = train_general(
+        costs, "examples", examples=200_000, width=28, steps=steps, rng=rng, advance=advance
+    )
     network.record["error"] = measured(costs[-1], network, _MEASURED, 1)
     return network
 
 
-def _solved(model: Model, values: Values, x: Array, tilt: Array) -> tuple[Values, Array, Array, Array]:
+def _solved(
+    model: Model, values: Values, x: Array, tilt: Array
+) -> tuple[Values, Array, Array, Array]:
     case, _ = model.problem.reduce(x, perceive(values).belief_sd, values, tilt)  # type: ignore[call-arg]
     return case, model.solver.search(model.problem, case), *encode(case)
 

@@ -6,7 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from bayesactor.actor.choice import cached_network_path, general_problem, network_for, unsaved_networks
+from bayesactor.actor.choice import (
+    cached_network_path,
+    general_problem,
+    network_for,
+    unsaved_networks,
+)
 from bayesactor.actor.model import NEURAL, Model
 from bayesactor.errors import InputError
 from bayesactor.inference.settings import check_choice, whole
@@ -44,7 +49,9 @@ def ensure_network(cost: Cost, progress: Progress) -> None:
 def use_network(cost: Cost, path: str | Path) -> None:
     network = Network.load(path)
     if network.record.get("fingerprint") != cost.fingerprint:
-        raise InputError(f"{path} was trained for another function or other priors. Train it again.")
+        raise InputError(
+            f"{path} was trained for another function or other priors. Train it again."
+        )
     _keep(cost, network)
 
 
@@ -52,7 +59,9 @@ def measured(cost: Cost, network: Network, draws: int, seed: int) -> dict[str, A
     from bayesactor.training.examples import measure_error
 
     problem = general_problem(cost, NEURAL.cost_nodes, convex=not network.record["jumps"])
-    return measure_error(cost, Model(problem, GeneralNetworkSolver(network), "adaptive", NEURAL), draws, seed)
+    return measure_error(
+        cost, Model(problem, GeneralNetworkSolver(network), "adaptive", NEURAL), draws, seed
+    )
 
 
 def _train(cost: Cost, method: str, steps: int, seed: int, progress: Progress) -> Network:
@@ -70,7 +79,9 @@ def _train(cost: Cost, method: str, steps: int, seed: int, progress: Progress) -
         advance=lambda: progress("Training", next(done) / steps),
     )
     progress("Measuring the error", 1)
-    network.record.update(fingerprint=cost.fingerprint, error=measured(cost, network, _HELD_OUT, seed + 1))
+    network.record.update(
+        fingerprint=cost.fingerprint, error=measured(cost, network, _HELD_OUT, seed + 1)
+    )
     _keep(cost, network)
     return network
 

@@ -74,7 +74,7 @@ class Trials:
         cells = self.used[column]
         if cells.isna().any():
             raise InputError(
-                f'{self.place(cells.index[cells.isna()][0])}: the column'
+                f"{self.place(cells.index[cells.isna()][0])}: the column"
                 f' "{self.columns.get(column, column)}" is empty ({cells.isna().sum()} such rows).'
                 " Fill it in, or remove those rows."
             )
@@ -157,7 +157,10 @@ def _sheets(source: Source | Sequence[Source], wanted: list[str]) -> list[Sheet]
         sheets.append(open_sheet(Path(one), wanted))
     stems = [Path(sheet.name).stem for sheet in sheets]
     distinct = len(set(stems)) == len(stems)
-    return [replace(s, subject=stem if distinct else s.name) for s, stem in zip(sheets, stems, strict=True)]
+    return [
+        replace(s, subject=stem if distinct else s.name)
+        for s, stem in zip(sheets, stems, strict=True)
+    ]
 
 
 def _find_columns(sheet: Sheet, named: Mapping[str, str | None]) -> dict[str, str]:

@@ -10,7 +10,22 @@ import pandas as pd
 from bayesactor.errors import InputError
 from bayesactor.trials.files import Sheet
 
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "nat", ".", "-", "--", "–", "[]"}
+_MISSING = {
+    "",
+    "na",
+    "n/a",
+    "#n/a",
+    "nan",
+    "null",
+    "none",
+    "<na>",
+    "nat",
+    ".",
+    "-",
+    "--",
+    "–",
+    "[]",
+}
 _NO_LABEL = {"", "NA", "NaN", "nan", "#N/A", "<NA>"}  # "none" may well name a condition
 _NUMBER = r"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{0} '’]\d{{3}})+)(?:{1}\d*)?|{1}\d+)(?:e[+-]?\d+)?"
 _PATTERNS = {
@@ -70,7 +85,9 @@ def numbers_or_text(sheet: Sheet, column: str, mark: str) -> pd.Series:
         distinct = cells.dropna().unique()
     except TypeError:  # lists and other objects
         return cells.astype(str).astype(object)
-    if all(_number(cell, mark) is not None and not re.match(r"0\d", str(cell)) for cell in distinct):
+    if all(
+        _number(cell, mark) is not None and not re.match(r"0\d", str(cell)) for cell in distinct
+    ):
         return numbers(sheet, column, mark)
     return cells.astype(object).map({cell: _label(cell) or None for cell in distinct})
 

@@ -16,6 +16,7 @@ from bayesactor.inference.samplers.trajectories import Randomness
 from bayesactor.inference.samplers.transitions import (
     CANDIDATES,
     CHUNK,
+    POPULATION_STEPS,
     TAIL_DEGREES,
     Noise,
     Position,
@@ -34,7 +35,12 @@ _ACCEPTANCE = {"auto": 0.82, "nuts": 0.93}
 
 class Chains:
     def __init__(
-        self, target: Target, pilot: Pilot, sampler: str, rng: np.random.Generator, progress: Progress
+        self,
+        target: Target,
+        pilot: Pilot,
+        sampler: str,
+        rng: np.random.Generator,
+        progress: Progress,
     ) -> None:
         self.target, self.sampler, self.rng, self.progress = target, sampler, rng, progress
         self.streams, self.acceptance = rng.spawn(CHAINS), _ACCEPTANCE[sampler]
@@ -117,7 +123,9 @@ class Chains:
 
             return _joined([in_parallel(run_chunk, [n])[0] for n in range(chunks)], axis=0)
 
-        record = jax.tree.map(lambda *parts: np.stack(parts), *in_parallel(run_chain, range(CHAINS)))
+        record = jax.tree.map(
+            lambda *parts: np.stack(parts), *in_parallel(run_chain, range(CHAINS))
+        )
         self.records.append(record)
 
     def _tune(self, count: int, rate: float) -> None:
@@ -128,21 +136,28 @@ class Chains:
         self.pilot, self.land, self.length = pilot, lay_out(self.target, pilot), 2.0
         self.refit_coreset(self.coreset_size)
         count, size = self.land.chart.centre.shape
-        self.roots = 0.6 * np.linalg.cholesky(pilot.covariance), np.tile(np.eye(size), (count, 1, 1))
+        self.roots = (
+            0.6 * np.linalg.cholesky(pilot.covariance),
+            np.tile(np.eye(size), (count, 1, 1)),
+        )
 
     def _recentre(self, search: bool) -> None:
         history, later = self.history, self.draws.take(np.s_[:, CHUNK // 2 :])
         self._use_pilot(pilot_at(self.target, Draws(*(a.mean(axis=(0, 1)) for a in later)), search))
-        last = zip(history.b[:, -1], history.effects[:, -1], history.log_spreads[:, -1], strict=True)
+        last = zip(
+            history.b[:, -1], history.effects[:, -1], history.log_spreads[:, -1], strict=True
+        )
         self.positions = [position_of(self.target, self.land, *draw)[0] for draw in last]
 
     def _adapt_metric(self) -> None:
         history = self.history
-        population, subjects = map(_better_root, self.roots, history.position, history.gradient)
-        self.roots = population[0], subjects[0]
-        # A trajectory should cross the widest direction, which is usually the population's.
-        widest = population[1].max() if population[1].size else subjects[1].max()
-        self.length = float(np.clip(2 * widest, 2, 8))
+        (root, sds), (own_roots, own_sds) = map(
+            _better_root, self.roots, history.position, history.gradient
+        )
+        # The population's few wide directions are the slowest, so they get a little more speed,
+        # and a trajectory is made long enough to cross them.
+        self.roots = root * np.sqrt(sds), own_roots
+        self.length = float(np.clip(3 * np.sqrt((sds if sds.size else own_sds).max()), 2, 8))
 
     def _noise(self, chain: int) -> Noise:
         rng, weights = self.streams[chain], self.land.proposal_weight
@@ -156,7 +171,17 @@ class Chains:
             jitter=rng.uniform(0.5, 1.5, CHUNK),
             log_uniform=-rng.exponential(size=CHUNK),
         )
-        return Noise(trajectory, component, z, rng.gumbel(size=shape))
+        moves, choices = (
+            (CHUNK, POPULATION_STEPS, size) for size in self.land.population_parameter.shape
+        )
+        return Noise(
+            trajectory,
+            component,
+            z,
+            rng.gumbel(size=shape),
+            rng.normal(size=moves),
+            -rng.exponential(size=choices),
+        )
 
 
 def _joined(trees: list[Any], axis: int) -> Any:
@@ -178,7 +203,9 @@ def _better_root(
         return (flat @ flat.swapaxes(-1, -2) + 5 * np.eye(root.shape[-1])) / (flat.shape[-1] + 5)
 
     whitened = (np.linalg.inv(root) @ positions[..., None])[..., 0]
-    stiff = np.linalg.cholesky(covariance(np.nan_to_num(gradients).clip(-1e4, 1e4))).swapaxes(-1, -2)
+    stiff = np.linalg.cholesky(covariance(np.nan_to_num(gradients).clip(-1e4, 1e4))).swapaxes(
+        -1, -2
+    )
     sizes, rotation = np.linalg.eigh(stiff @ covariance(whitened) @ stiff.swapaxes(-1, -2))
     sds = sizes**0.25
     return root @ np.linalg.inv(stiff) @ (rotation * sds[..., None, :]), sds

@@ -40,7 +40,9 @@ class Chart(NamedTuple):
         sd = np.sqrt(variance)[..., None]
         curvature, rotation = np.linalg.eigh(sd * mode.curvature * sd.swapaxes(-1, -2))
         basis, dual = sd * rotation, (rotation / sd).swapaxes(-1, -2)
-        return cls(mode.b, basis, dual, times(basis.swapaxes(-1, -2), mode.gradient), curvature.clip(0))
+        return cls(
+            mode.b, basis, dual, times(basis.swapaxes(-1, -2), mode.gradient), curvature.clip(0)
+        )
 
     def given(self, mean: Array, variance: Array) -> "Conditional":
         prior_variance = times(self.dual**2, variance)
@@ -100,7 +102,9 @@ class Bend(NamedTuple):
             linear = (step.slope * offset[cells.subject]).sum(-1)
             leverage = jnp.where(step.landmark == _LEVEL, step.leverage / marks[3], 1)
             moves = step.gain * ((marks[step.landmark] - step.value - linear) * leverage)[:, None]
-            return b - jax.ops.segment_sum(moves, cells.subject, len(b), indices_are_sorted=True), None
+            return b - jax.ops.segment_sum(
+                moves, cells.subject, len(b), indices_are_sorted=True
+            ), None
 
         return u if self.shears is None else lax.scan(shear, u, self.shears)[0]
 
@@ -128,7 +132,9 @@ def _find_shears(target: Target, pilot: Pilot, variance: np.ndarray) -> Shears:
     value, by_t = marks[:, 0], (marks[:, 1 : size + 1] - marks[:, size + 1 :]) / (2 * _STEP)
     slope = by_t.swapaxes(1, 2) @ cells.own_parameter.T * cells.own
     count, noise = target.points.cell_sums(target.points.count), np.exp(2 * value[1])
-    information = np.stack([count * (np.exp(value[0]) * anchor.stimulus_sd) ** 2 / noise, 2.0 * count, count / noise])
+    information = np.stack(
+        [count * (np.exp(value[0]) * anchor.stimulus_sd) ** 2 / noise, 2.0 * count, count / noise]
+    )
 
     unit = np.eye(variance.shape[1])
     noises = [design.own_columns(name)[:1] for name in ("sigma", "sigma_0", "sigma_r")]
@@ -150,7 +156,11 @@ def _find_shears(target: Target, pilot: Pilot, variance: np.ndarray) -> Shears:
         if index == _LEVEL:  # mu_0 is a poor lever where its leverage is itself uncertain
             doubt = (slope[3] * times(np.linalg.inv(precision)[cells.subject], slope[3])).sum(-1)
             moved = cells.own @ along
-            wobble = (2 * doubt * information[index])[:, None, None] * moved[..., None] * moved[:, None]
+            wobble = (
+                (2 * doubt * information[index])[:, None, None] * moved[..., None] * moved[:, None]
+            )
             stiffness += target.subject_sums(wobble, axis=0)
         gains.append(times(np.linalg.inv(stiffness)[cells.subject], weighted) @ along.T)
-    return Shears(np.stack(projections), np.arange(3), value[[3, 3, 3]], value[:3], slope[:3], np.stack(gains))
+    return Shears(
+        np.stack(projections), np.arange(3), value[[3, 3, 3]], value[:3], slope[:3], np.stack(gains)
+    )

@@ -23,7 +23,11 @@ def build_coreset(target: Target, draws: Draws, size: int) -> Coreset:
     points, sizes = target.points, np.diff(target.points.starts)
     size = min(size, 1 << int(sizes.max() - 1).bit_length())
     point, weight = np.tile(points.starts[:-1, None], size), np.zeros((len(sizes), size))
-    densities = target.log_densities(target.cell_map.t(draws.b, draws.effects)) if sizes.max() > size else None
+    densities = (
+        target.log_densities(target.cell_map.t(draws.b, draws.effects))
+        if sizes.max() > size
+        else None
+    )
     for cell, (first, end) in enumerate(zip(points.starts, points.starts[1:], strict=False)):
         weights = points.count[first:end].astype(float)
         if densities is not None and end - first > size:
@@ -48,6 +52,8 @@ def _reweigh(densities: np.ndarray, counts: np.ndarray, size: int) -> np.ndarray
     changes /= np.maximum(norms, 2 * np.median(norms)) + 1e-12  # wild draws must not dominate
     changes -= changes.mean(axis=0)
     strengths, directions = np.linalg.eigh(changes @ changes.T)
-    moments = directions[:, 1 - size :].T @ changes / np.sqrt(strengths[1 - size :, None].clip(1e-14))
+    moments = (
+        directions[:, 1 - size :].T @ changes / np.sqrt(strengths[1 - size :, None].clip(1e-14))
+    )
     moments = np.vstack([moments, np.full(len(counts), len(counts) ** -0.5)])
     return nnls(moments, moments @ counts, maxiter=100 * size)[0]

@@ -1,24 +1,37 @@
 """One subject's posterior by adaptive importance sampling, which needs no gradients."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax
 import numpy as np
 from jax import Array
 
+from bayesactor.actor.likelihood import Observed
 from bayesactor.actor.model import Model
 from bayesactor.compiled import run_in_batches
 from bayesactor.inference.design import CellMap
+from bayesactor.inference.diagnostics import MAX_PARETO_K
 from bayesactor.inference.samplers.coordinates import Bend, find_bend
+from bayesactor.inference.samplers.coreset import build_coreset
 from bayesactor.inference.samplers.mixture import Mixture
 from bayesactor.inference.samplers.pilot import Pilot, posterior_precision
 from bayesactor.inference.target import Target, Valuation
 
 _ROUND = 1024  # draws in each round of adaptation
-_COMPONENTS = (3, 6, 9, 12)  # in the first rounds; later ones keep the last number
-_MAX_ROUNDS = 14
-_GOOD, _HOPELESS = 0.25, 0.02  # effective draws per draw
-_DEFENCE = 0.08  # share of draws from wider distributions
+_COMPONENTS = (3, 6, 9)  # in the first rounds; later ones keep the last number
+_MAX_ROUNDS = 24
+_GOOD = 0.2  # effective draws per draw
+_VAST = 12  # times the mean weight
+_DEFENCE = 0.2  # share of draws from wider distributions
+
+
+class Batch(NamedTuple):
+    proposal: Mixture
+    u: np.ndarray
+    b: np.ndarray
+    log_posterior: np.ndarray
+    log_weight: np.ndarray
 
 
 class Weighted(NamedTuple):
@@ -29,6 +42,12 @@ class Weighted(NamedTuple):
     def effective(self) -> float:
         return float(_scaled(self.log_weight).sum())
 
+    @property
+    def pareto_k(self) -> float:
+        from arviz_stats.base import array_stats
+
+        return float(array_stats.psislw(-self.log_weight)[1])
+
     def resampled(self, count: int, rng: np.random.Generator) -> np.ndarray:
         cumulative = np.cumsum(_scaled(self.log_weight))
         marks = (rng.random() + np.arange(count)) / count * cumulative[-1]
@@ -36,8 +55,9 @@ class Weighted(NamedTuple):
 
 
 class ImportanceSampler:
-    def __init__(self, target: Target, pilot: Pilot) -> None:
+    def __init__(self, target: Target, pilot: Pilot, rng: np.random.Generator) -> None:
         self.target, self.bend = target, find_bend(target, pilot)
+        self.sketch = _thinned(target, pilot, rng)
         self.variance = target.hierarchy.own_variance[0]
         modes = (pilot.main, pilot.rival)
         centres = u = np.concatenate([mode.b for mode in modes])
@@ -48,49 +68,81 @@ class ImportanceSampler:
         self.prior = Mixture.of(np.ones(1), 0 * u[:1], np.diag(self.variance)[None])
 
     def run(self, effective: int, rng: np.random.Generator) -> Weighted | None:
-        """An independently adapted run worth so many draws; None if this posterior is too hard."""
-        mixture, efficiency = self.start, 0.0
-        seen: list[tuple[np.ndarray, np.ndarray]] = []
-        for index in range(_MAX_ROUNDS):
-            u, weighted = self._weigh(mixture, _ROUND, rng)
-            efficiency = weighted.effective / _ROUND
-            seen = [*seen[-3:], (u, _flattened(weighted.log_weight))]
-            points, weights = map(np.concatenate, zip(*seen, strict=True))
-            matter = weights > 0.01 * weights.mean()
-            mixture = mixture.split(_COMPONENTS[min(index, len(_COMPONENTS) - 1)], rng)
-            for _ in range(4):
-                mixture = mixture.refitted(points[matter], weights[matter])
-            if index >= len(_COMPONENTS) - 1 and efficiency > _GOOD * 0.85 ** (index - 3):
-                break
-        runs, total = [], Weighted(np.zeros(0), np.zeros(0))
-        count, reached = 0, 0.0
-        while reached < effective:
-            if efficiency < _HOPELESS:
-                return None
-            more = min((effective - reached) / efficiency, 4 * effective)
-            runs.append(self._weigh(mixture, -int(-more // _ROUND) * _ROUND, rng)[1])
-            total = Weighted(*map(np.concatenate, zip(*runs, strict=True)))
-            count, reached = len(total.b), total.effective
-            efficiency = reached / count
-        return total
+        """An independently adapted run worth so many draws; None if this posterior is too hard.
 
-    def _weigh(
-        self, mixture: Mixture, count: int, rng: np.random.Generator
-    ) -> tuple[np.ndarray, Weighted]:
+        No batch on the full trials is ever discarded, since a vast weight in it means real mass.
+        """
+        mixture, calm = self.start, 0
+        seen: list[Batch] = []
+        kept: list[Batch] = []
+        for index in range(_MAX_ROUNDS):
+            seen = [*seen[-5:], self._batch(self.sketch, mixture, _ROUND, rng)]
+            efficiency = _scaled(seen[-1].log_weight).sum() / _ROUND
+            calm = calm + 1 if efficiency > _GOOD else 0
+            if calm >= 2 and index >= len(_COMPONENTS):
+                count = -int(-1.15 * effective / efficiency // _ROUND) * _ROUND
+                kept.append(self._batch(self.target, mixture, count, rng))
+                weighted, calm = _pooled(kept), 0
+                if weighted.effective >= effective and weighted.pareto_k < MAX_PARETO_K:
+                    return weighted
+                seen.append(kept[-1])
+            mixture = _adapted(
+                mixture.split(_COMPONENTS[min(index, len(_COMPONENTS) - 1)], rng), seen
+            )
+        return None
+
+    def _batch(
+        self, target: Target, mixture: Mixture, count: int, rng: np.random.Generator
+    ) -> Batch:
         wider = mixture._replace(root=1.8 * mixture.root).joined(self.prior, 0.2)
         proposal = mixture.joined(wider, _DEFENCE)
         u = proposal.draw(count, rng)
         b = self._bent(u)
-        log_posterior = self.target.log_likelihoods(b[:, None], np.zeros(0))[:, 0]
-        log_posterior -= (b**2 / self.variance).sum(axis=1) / 2
-        log_weight = log_posterior - np.log(proposal.densities(u).sum(axis=0))
-        return u, Weighted(b, np.nan_to_num(log_weight, nan=-np.inf))
+        log_posterior = target.log_likelihoods(b[:, None], np.zeros(0))[:, 0]
+        log_posterior = np.nan_to_num(
+            log_posterior - (b**2 / self.variance).sum(axis=1) / 2, nan=-1e30
+        )
+        return Batch(
+            proposal, u, b, log_posterior, log_posterior - np.log(proposal.densities(u).sum(axis=0))
+        )
 
     def _bent(self, u: np.ndarray) -> np.ndarray:
         target = self.target
         fixed = (self.bend, target.valuation, target.cell_map)
         size = 32 if target.model.searches else _ROUND
         return run_in_batches(_bend_all, target.model, len(u), size, lambda at: (*fixed, u[at])).T
+
+
+def _adapted(mixture: Mixture, seen: list[Batch]) -> Mixture:
+    points = np.concatenate([batch.u for batch in seen])
+    weights = np.concatenate([_flattened(batch.log_weight) for batch in seen])
+    matter = weights > 0.02 * weights.mean()
+    for _ in range(3):
+        mixture = mixture.refitted(points[matter], weights[matter])
+    # A draw with a vast weight has found a thin arm of the posterior: it gets a component.
+    scaled = _scaled(seen[-1].log_weight)
+    heaviest = np.argsort(scaled)[-2:]
+    return mixture.covering(seen[-1].u[heaviest[scaled[heaviest] > _VAST * scaled.mean()]])
+
+
+def _pooled(batches: list[Batch]) -> Weighted:
+    """Weighted against all proposals together, so that later ones tame an earlier one's misses."""
+    if len(batches) == 1:
+        return Weighted(batches[0].b, batches[0].log_weight)
+    u, b, log_posterior = (np.concatenate([batch[part] for batch in batches]) for part in (1, 2, 3))
+    proposed = sum(len(batch.u) * batch.proposal.densities(u).sum(axis=0) for batch in batches)
+    return Weighted(b, log_posterior - np.log(proposed))
+
+
+def _thinned(target: Target, pilot: Pilot, rng: np.random.Generator) -> Target:
+    """A coreset in place of the trials. That serves for adapting; the weights use all trials."""
+    coreset = build_coreset(target, pilot.draws(target, 128, rng), 32)
+    kept = coreset.weight > 0
+    observed = Observed(*(part[kept] for part in coreset.observed(target)))
+    points = replace(
+        target.points, cell=np.nonzero(kept)[0], observed=observed, count=coreset.weight[kept]
+    )
+    return replace(target, points=points)
 
 
 def _bend_all(model: Model, bend: Bend, valuation: Valuation, cells: CellMap, u: Array) -> Array:

@@ -48,7 +48,7 @@ def lay_out(target: Target, pilot: Pilot) -> Landscape:
     has_rival = by_subject(pilot.rival_weight) > 0
     chart = Chart.of(main, variance)
     span = by_cell(target.points.span)
-    land = Landscape(target.valuation, cell_map, hierarchy, span, chart, bend)
+    land = Landscape(target.valuation, cell_map, hierarchy, span, chart, bend, _owners(target))
     _, straight = position_of(target, land, rival.b, pilot.effects, pilot.log_spreads)
     # A subject without a rival mode gets a wider copy of its only one.
     looser = np.where(has_rival, 1, 0.3)[:, None]
@@ -71,6 +71,15 @@ def with_coreset(land: Landscape, target: Target, coreset: Coreset) -> Landscape
     cells = len(land.cells.subject)
     trials = jax.tree.map(lambda array: _padded(array, cells, 0, None), coreset.observed(target))
     return land._replace(trials=trials, weight=_padded(coreset.weight, cells, 0, 0))
+
+
+def _owners(target: Target) -> np.ndarray:
+    design, shared = target.design, target.cell_map.shared
+    only_in_prior = abs(shared).max(axis=0)[:, None] < 1e-9 if shared.size else True
+    spreads = np.eye(len(design.names))[
+        [design.names.index(spread.parameter) for spread in design.spreads]
+    ]
+    return np.vstack([design.effect_parameter * only_in_prior, spreads])
 
 
 def _padded(array: np.ndarray, size: int, axis: int, fill: float | None) -> np.ndarray:

@@ -19,14 +19,19 @@ class Mixture(NamedTuple):
         return cls(weight / weight.sum(), mean, np.linalg.cholesky(covariance))
 
     def joined(self, other: "Mixture", share: float) -> "Mixture":
-        scaled = self._replace(weight=(1 - share) * self.weight), other._replace(weight=share * other.weight)
+        scaled = (
+            self._replace(weight=(1 - share) * self.weight),
+            other._replace(weight=share * other.weight),
+        )
         return Mixture(*map(np.concatenate, zip(*scaled, strict=True)))
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         z = rng.standard_normal((count, self.mean.shape[1]))
         z /= np.sqrt(rng.chisquare(_DEGREES, (count, 1)) / _DEGREES)
         parts = np.split(z, rng.multinomial(count, self.weight).cumsum()[:-1])
-        return np.concatenate([m + z @ r.T for m, r, z in zip(self.mean, self.root, parts, strict=True)])
+        return np.concatenate(
+            [m + z @ r.T for m, r, z in zip(self.mean, self.root, parts, strict=True)]
+        )
 
     def densities(self, points: np.ndarray) -> np.ndarray:
         """Of each weighted component, as (components, points)."""
@@ -44,13 +49,22 @@ class Mixture(NamedTuple):
         shares = self.densities(points)
         shares *= weights / shares.sum(axis=0)
         mass = shares.sum(axis=1)
-        kept = mass > min(2, mass.max() / 2)
+        kept = mass > min(1, mass.max() / 2)
         shares, mass, root = shares[kept], mass[kept], self.root[kept]
         mean = shares @ points / mass[:, None]
         second = (shares[:, None] * points.T) @ points
         scatter = second - mass[:, None, None] * mean[..., None] * mean[:, None]
         scatter += _PRIOR_DRAWS * root @ root.swapaxes(1, 2)
         return Mixture.of(mass, mean, scatter / (mass + _PRIOR_DRAWS)[:, None, None])
+
+    def covering(self, points: np.ndarray) -> "Mixture":
+        """With a small component at each point, shaped like the one nearest to it."""
+        if not len(points):
+            return self
+        root = 0.8 * self.root[self.densities(points).argmax(axis=0)]
+        return self.joined(
+            Mixture(np.full(len(points), 1 / len(points)), points, root), 0.03 * len(points)
+        )
 
     def split(self, count: int, rng: np.random.Generator) -> "Mixture":
         """With the heaviest components halved along random directions, until there are `count`."""

@@ -62,13 +62,17 @@ class Pilot(NamedTuple):
 def find_pilot(target: Target) -> Pilot:
     """From scratch. In a hierarchy this is rough, and `pilot_at` improves on it."""
     hierarchy = target.hierarchy
-    effects, log_spreads = (np.zeros(m.shape[2]) for m in (hierarchy.mean_map, hierarchy.spread_map))
+    effects, log_spreads = (
+        np.zeros(m.shape[2]) for m in (hierarchy.mean_map, hierarchy.spread_map)
+    )
     b, _ = hierarchy.moments(effects, log_spreads)
     if effects.size:
         b = climb(target, b[None], effects, b, _wide_variance(target), steps=8)[0]
         for _ in range(6):
             b, effects, log_spreads, _ = _population_step(target, b, effects, log_spreads)
-            b = climb(target, b[None], effects, *hierarchy.moments(effects, log_spreads), steps=2)[0]
+            b = climb(target, b[None], effects, *hierarchy.moments(effects, log_spreads), steps=2)[
+                0
+            ]
     return pilot_at(target, Draws(b, effects, log_spreads), search=not effects.size)
 
 
@@ -77,7 +81,9 @@ def pilot_at(target: Target, start: Draws, search: bool) -> Pilot:
     b, effects, log_spreads = start
     moments = target.hierarchy.moments(effects, log_spreads)
     modes = _search(target, b, effects, *moments, _STARTS if search else ())
-    covariance = _population_step(target, modes[0].b, effects, log_spreads)[3] if effects.size else np.eye(0)
+    covariance = (
+        _population_step(target, modes[0].b, effects, log_spreads)[3] if effects.size else np.eye(0)
+    )
     return Pilot(effects, log_spreads, covariance, *modes)
 
 
@@ -108,14 +114,21 @@ def _search(
             start[:, column] += moves[name] * np.sqrt(wide[:, column])
     found = _quadratic(target, climb(target, starts, effects, mean, variance, steps=12), effects)
     precision = posterior_precision(found, variance)
-    log_mass = found.value - (((found.b - mean) ** 2 / variance).sum(-1) + np.linalg.slogdet(precision)[1]) / 2
+    log_mass = (
+        found.value
+        - (((found.b - mean) ** 2 / variance).sum(-1) + np.linalg.slogdet(precision)[1]) / 2
+    )
     subjects, best = np.arange(len(b)), log_mass.argmax(axis=0)
     apart = found.b - found.b[best, subjects]
     distances = [(apart * _times(p, apart)).sum(-1) for p in (precision, precision[best, subjects])]
-    log_odds = np.where(np.maximum(*distances) > _DISTINCT, log_mass - log_mass.max(axis=0), -np.inf)
+    log_odds = np.where(
+        np.maximum(*distances) > _DISTINCT, log_mass - log_mass.max(axis=0), -np.inf
+    )
     odds = np.exp(log_odds.max(axis=0)) * (log_odds.max(axis=0) > -9)
     second = np.where(odds > 0, log_odds.argmax(axis=0), best)
-    main, rival = (Quadratic(*(part[index, subjects] for part in found)) for index in (best, second))
+    main, rival = (
+        Quadratic(*(part[index, subjects] for part in found)) for index in (best, second)
+    )
     return main, rival, odds / (1 + odds)
 
 
@@ -191,7 +204,10 @@ def _population_step(
     curvature = target.subject_sums(both @ information @ both.swapaxes(1, 2), axis=0)
     mean, variance = hierarchy.moments(effects, log_spreads)
     within = np.linalg.inv(curvature[:, :size, :size] + np.eye(size) / variance[..., None])
-    coupling, own_slope = within @ curvature[:, :size, size:], slope[:, :size] - (b - mean) / variance
+    coupling, own_slope = (
+        within @ curvature[:, :size, size:],
+        slope[:, :size] - (b - mean) / variance,
+    )
     reduced = curvature[:, size:, size:] - curvature[:, size:, :size] @ coupling
     covariance = np.linalg.inv(reduced.sum(axis=0) + np.eye(len(effects)))
     # Without the subjects' volumes, a joint mode drifts along ridges; a stiffer prior holds it.

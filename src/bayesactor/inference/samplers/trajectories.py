@@ -38,7 +38,9 @@ def nuts_step(density: Density, step_size: Array, length: Array, random: Randomn
 
     start = nuts.init(jnp.zeros_like(random.momentum), density)
     key = jax.random.wrap_key_data(random.key, impl="threefry2x32")
-    state, info = nuts.build_kernel()(key, start, density, step_size, start.position + 1, _MAX_DOUBLINGS)
+    state, info = nuts.build_kernel()(
+        key, start, density, step_size, start.position + 1, _MAX_DOUBLINGS
+    )
     outcome = (info.acceptance_rate, info.is_divergent, info.num_integration_steps)
     return Step(state.position, start.logdensity_grad, *outcome)
 
@@ -64,7 +66,14 @@ def retrying_step(density: Density, step_size: Array, length: Array, random: Ran
             start = jnp.where(first, energy, path["start"])
             gradient = jnp.where(first, state.logdensity_grad, path["gradient"])
             sound = abs(energy - start) < jnp.array(_LIMITS)[level]
-            return dict(state=state, steps=path["steps"] + 1, start=start, energy=energy, gradient=gradient, sound=sound)
+            return dict(
+                state=state,
+                steps=path["steps"] + 1,
+                start=start,
+                energy=energy,
+                gradient=gradient,
+                sound=sound,
+            )
 
         state = IntegratorState(position, momentum, 0.0, zero)
         path = dict(state=state, steps=0, start=0.0, energy=0.0, gradient=zero, sound=True)
@@ -78,7 +87,11 @@ def retrying_step(density: Density, step_size: Array, length: Array, random: Ran
         proposes = ~back & sound
         return dict(
             # Forward, the levels rise until one works. Back, each lower one has to fail.
-            level=jnp.where(back, jnp.where(sound, -1, level - 1), jnp.where(sound, level - 1, jnp.where(last, -1, level + 1))),
+            level=jnp.where(
+                back,
+                jnp.where(sound, -1, level - 1),
+                jnp.where(sound, level - 1, jnp.where(last, -1, level + 1)),
+            ),
             back=back | sound,
             position=jnp.where(proposes, path["state"].position, tries["position"]),
             momentum=jnp.where(proposes, -path["state"].momentum, tries["momentum"]),

@@ -16,6 +16,7 @@ from bayesactor.inference.target import Valuation
 
 CHUNK = 20  # transitions in one call
 CANDIDATES = 5  # for each subject's jump
+POPULATION_STEPS = 12
 TAIL_DEGREES = 8  # of the Student's t that proposes them
 
 
@@ -28,6 +29,7 @@ class Landscape(NamedTuple):
     span: Span
     chart: Chart
     bend: Bend
+    population_parameter: Any  # of each effect and spread; none for effects in the likelihood
     proposals: Any = None  # several charts along the first axis
     proposal_weight: Any = None  # (proposals, subjects)
     trials: Any = None  # the coreset, as (cells, points)
@@ -56,6 +58,8 @@ class Noise(NamedTuple):
     component: Any  # (candidates, subjects)
     z: Any
     gumbel: Any
+    population: Any
+    log_uniform: Any
 
 
 class Record(NamedTuple):
@@ -72,7 +76,12 @@ class Record(NamedTuple):
 
 
 def advance(
-    static: tuple[Model, str], land: Landscape, tuning: Tuning, start: Position, log_step: Array, noise: Noise
+    static: tuple[Model, str],
+    land: Landscape,
+    tuning: Tuning,
+    start: Position,
+    log_step: Array,
+    noise: Noise,
 ) -> tuple[Position, Record]:
     """CHUNK transitions. Each record is of the state between a jump and a trajectory."""
     model, sampler = static
@@ -111,8 +120,12 @@ def log_density(model: Model, land: Landscape, position: Position) -> Array:
     u = conditional.u(position.z)
     b = bent(model, land, u)
     effects = straight + land.bend.effects_shift(b - u)
-    subjects = _log_likelihoods(model, land, b, effects) + _log_priors(land, b, effects, log_spreads)
-    return (subjects + conditional.log_volume).sum() - (effects @ effects + log_spreads @ log_spreads) / 2
+    subjects = _log_likelihoods(model, land, b, effects) + _log_priors(
+        land, b, effects, log_spreads
+    )
+    return (subjects + conditional.log_volume).sum() - (
+        effects @ effects + log_spreads @ log_spreads
+    ) / 2
 
 
 def bent(model: Model, land: Landscape, u: Array) -> Array:
@@ -153,14 +166,58 @@ def _jump(
         distance = (proposals.z(u) ** 2).sum(axis=-1) / TAIL_DEGREES
         log_tails = -(TAIL_DEGREES + u.shape[1]) / 2 * jnp.log1p(distance) - proposals.log_volume
         proposed = jax.nn.logsumexp(log_tails + jnp.log(land.proposal_weight), axis=0)
-        wanted = _log_likelihoods(model, land, b, effects) + _log_priors(land, b, effects, log_spreads)
+        wanted = _log_likelihoods(model, land, b, effects) + _log_priors(
+            land, b, effects, log_spreads
+        )
         following = proposals.u(noise.z[nth])[noise.component[nth], subjects]
         return (effects, following), (u, b, wanted - proposed)
 
-    (effects, _), (u, b, log_weight) = lax.scan(weigh, (straight, present), np.arange(CANDIDATES + 1))
+    (effects, _), (u, b, log_weight) = lax.scan(
+        weigh, (straight, present), np.arange(CANDIDATES + 1)
+    )
     choice = (jnp.where(jnp.isnan(log_weight), -jnp.inf, log_weight) + noise.gumbel).argmax(axis=0)
     u, b = u[choice, subjects], b[choice, subjects]
+    effects, log_spreads = _parts(
+        land, _recentred(land, b, jnp.append(effects, log_spreads), noise)
+    )
     return _position(land, u, b, effects, log_spreads), b, effects, choice > 0
+
+
+def _recentred(land: Landscape, b: Array, population: Array, noise: Noise) -> Array:
+    """Metropolis steps for the population given the subjects, each parameter on its own.
+
+    They cost no likelihood, and help where the trajectories, which hold z, are slow.
+    """
+    owner, hierarchy = land.population_parameter, land.hierarchy
+
+    def by_parameter(population: Array) -> tuple[Array, Array]:
+        mean, variance = hierarchy.moments(*_parts(land, population), jnp)
+        subjects = ((b - mean) ** 2 / variance + jnp.log(variance)).sum(axis=0)
+        return -(subjects @ land.cells.own_parameter + population**2 @ owner) / 2, variance
+
+    def step(state: tuple[Array, Array, Array], random: tuple[Array, ...]) -> tuple[Any, None]:
+        (population, height, variance), (z, log_uniform, spreads_move) = state, random
+        stiffness = (hierarchy.mean_map**2 / variance[..., None]).sum(axis=(0, 1))
+        spread_stiffness = (
+            2 * hierarchy.spread_log_sd**2 * (hierarchy.spread_map == 1).sum(axis=(0, 1))
+        )
+        sizes = jnp.append(
+            ~spreads_move * (1 + stiffness) ** -0.5, spreads_move * (1 + spread_stiffness) ** -0.5
+        )
+        moved = population + 1.6 * sizes * z * owner.sum(axis=1)
+        new_height, new_variance = by_parameter(moved)
+        accepted = 1.0 * (log_uniform < new_height - height)
+        variance = jnp.where(land.cells.own_parameter @ accepted, new_variance, variance)
+        return (
+            jnp.where(owner @ accepted, moved, population),
+            jnp.where(accepted, new_height, height),
+            variance,
+        ), None
+
+    if not population.size:
+        return population
+    random = (noise.population, noise.log_uniform, np.arange(POPULATION_STEPS) % 2 == 0)
+    return lax.scan(step, (population, *by_parameter(population)), random)[0][0]
 
 
 def locate(
