@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from bayesactor.fit_result import load as load
     from bayesactor.fitting import fit as fit
     from bayesactor.parts.own_cost import cost as cost
+    from bayesactor.planning import plan as plan
+    from bayesactor.recovery import recover as recover
     from bayesactor.report.page import write_report as write_report
     from bayesactor.training.train import train as train
     from bayesactor.trials.table import Trials as Trials
@@ -31,7 +33,9 @@ _HOMES = {
     "cost": "parts.own_cost",
     "fit": "fitting",
     "load": "fit_result",
+    "plan": "planning",
     "read_trials": "trials.table",
+    "recover": "recovery",
     "simulate": "analysis.synthetic",
     "solvability": "analysis.solvability",
     "train": "training.train",

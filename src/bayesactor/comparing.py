@@ -1,6 +1,5 @@
 """Fitting many costs to the same trials, resumably."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
@@ -10,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 from bayesactor.errors import InputError
 from bayesactor.inference.request import trials_from, without_reading
 from bayesactor.inference.settings import Settings, assignments, check_settings, for_cost, formulas
+from bayesactor.jobs.cluster import Spread, workers
 from bayesactor.jobs.progress import Progress, notices, progress_bar
-from bayesactor.parameters.costs import COSTS, YARDSTICKS, Cost, cost_record, find_cost
+from bayesactor.parameters.costs import COSTS, YARDSTICKS, Cost, find_cost
 
 if TYPE_CHECKING:
     from bayesactor.comparison import Comparison
@@ -31,6 +31,8 @@ def compare(
     costs: Any = None,
     *,
     out: str | Path | None = None,
+    client: Any = None,
+    scheduler: str | None = None,
     quiet: bool = False,
     **options: Any,
 ) -> "Comparison":
@@ -74,8 +76,8 @@ def compare(
         }
     for notice in first.notices():
         notices.warning(notice)
-    with progress_bar(quiet) as progress:
-        return _run(fits, studies, Path(out) if out else None, progress)
+    with workers(client, scheduler) as spread, progress_bar(quiet) as progress:
+        return _run(fits, studies, Path(out) if out else None, spread, progress)
 
 
 def _costs(costs: Any, default: Sequence[str]) -> list[Cost]:
@@ -156,45 +158,56 @@ def _same_trials(given: Sequence[Any], costs: Sequence[Cost]) -> dict[str, "Fit"
 
 
 def _run(
-    fits: dict[str, "Fit"], studies: Mapping[str, "Study"], out: Path | None, progress: Progress
+    fits: dict[str, "Fit"],
+    studies: Mapping[str, "Study"],
+    out: Path | None,
+    spread: Spread,
+    progress: Progress,
 ) -> "Comparison":
     from bayesactor.comparison import Comparison
-    from bayesactor.fitting import fit_study
     from bayesactor.report.folder import write_fit
 
-    failures = {}
-    for index, (name, study) in enumerate(studies.items()):
+    folders = {name: out / re.sub(r"[^\w+]", "_", name) for name in studies} if out else {}
+    fits |= {name: fit for name in folders if (fit := _finished(folders[name], studies[name]))}
+    open_, failures = [name for name in studies if name not in fits], {}
 
-        def report(stage: str, _: float, index: int = index, name: str = name) -> None:
-            progress(f"{name}: {stage}", index / len(studies))
+    def keep(place: int, result: "Fit | str") -> None:
+        name = open_[place]
+        if isinstance(result, str):
+            failures[name] = result
+            notices.warning(f"{name} failed: {result}")
+        else:
+            fits[name] = result
+            if out:
+                write_fit(
+                    result, folders[name], result.contrast() if result.study.formulas else None
+                )
+        progress(f"Fitted {name}", 1 - sum(n not in fits for n in open_) / len(open_))
 
-        folder = out and out / re.sub(r"[^\w+]", "_", name)
-        fit = _finished(folder, study) if folder else None
-        try:
-            fits[name] = fit or fit_study(study, report)
-        except Exception as error:  # one failed cost must not lose the others
-            failures[name] = f"{type(error).__name__}: {error}"
-            notices.warning(f"{name} failed: {failures[name]}")
-            continue
-        if folder and not fit:
-            write_fit(fits[name], folder, fits[name].contrast() if study.formulas else None)
+    progress("Fitting", 0)
+    spread(_fit_or_fail, [studies[name] for name in open_], keep)
     if not fits:
         raise InputError(f"No cost could be fitted: {next(iter(failures.values()))}")
     progress("Cross-validating", 1)
-    result = Comparison(fits, failures)
+    result = Comparison({name: fits[name] for name in sorted(fits)}, failures)
     _ = result.table
     return result
+
+
+def _fit_or_fail(study: "Study") -> "Fit | str":
+    from bayesactor.fitting import fit_study
+
+    try:
+        fit = fit_study(study)
+        _ = fit.loo
+    except Exception as error:  # one failed cost must not lose the others
+        return f"{type(error).__name__}: {error}"
+    return fit
 
 
 def _finished(folder: Path, study: "Study") -> "Fit | None":
     """An earlier fit of exactly this study."""
     from bayesactor.fit_result import Fit, load
-
-    def identity(study: "Study") -> tuple[str, str]:
-        record = (cost_record(study.cost), asdict(study.settings), study.typical, study.log_sd)
-        return json.dumps(record, sort_keys=True), study.trials.table.drop(
-            columns="source_file"
-        ).to_csv(index=False)
 
     try:
         earlier = load(folder / "fit.nc")
@@ -203,6 +216,6 @@ def _finished(folder: Path, study: "Study") -> "Fit | None":
     complete = (folder / "diagnostics.json").exists()
     return (
         Fit(earlier.datatree, study)
-        if complete and identity(earlier.study) == identity(study)
+        if complete and earlier.study.identity == study.identity
         else None
     )

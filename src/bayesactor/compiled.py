@@ -58,7 +58,9 @@ def run(function: Callable[..., T], static: Hashable, *arguments: Any) -> T:
 
 def program(function: Callable[..., Any], static: Hashable, *arguments: Any) -> Any:
     leaves, structure = jax.tree.flatten(arguments)
-    shapes = tuple((np.shape(leaf), np.result_type(leaf).char) for leaf in leaves)
+    shapes = tuple(
+        (np.shape(leaf), np.dtype(getattr(leaf, "dtype", type(leaf))).char) for leaf in leaves
+    )
     key = (f"{function.__module__}.{function.__qualname__}{static!r}", structure, shapes)
     with _locks[key]:
         if key not in _programs:

@@ -4,6 +4,7 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from bayesactor.inference.request import study_from
+from bayesactor.jobs.cluster import Spread, on_threads, workers
 from bayesactor.jobs.progress import Progress, notices, progress_bar, silent
 from bayesactor.parameters.costs import DEFAULT_COST, Cost
 
@@ -13,21 +14,27 @@ if TYPE_CHECKING:
 
 
 def fit(
-    trials: Any, cost: str | Cost = DEFAULT_COST, *, quiet: bool = False, **options: Any
+    trials: Any,
+    cost: str | Cost = DEFAULT_COST,
+    *,
+    client: Any = None,
+    scheduler: str | None = None,
+    quiet: bool = False,
+    **options: Any,
 ) -> "Fit":
     """Fit a Bayesian actor to a table of trials: a path, a DataFrame, or `read_trials`' result.
 
     The options are those of the command `bayesactor fit` (docs/fitting.md), such as
     `pooling="none"`, `fix={"lapse": 0}`, `vary={"sigma": "condition"}` or `stimulus="target"`.
     """
-    return fit_aloud(study_from(trials, cost, options), quiet)
+    return fit_aloud(study_from(trials, cost, options), quiet, client=client, scheduler=scheduler)
 
 
-def fit_aloud(study: "Study", quiet: bool) -> "Fit":
+def fit_aloud(study: "Study", quiet: bool, **cluster: Any) -> "Fit":
     for notice in study.notices():
         notices.warning(notice)
-    with progress_bar(quiet) as progress:
-        result = fit_study(study, progress)
+    with workers(**cluster) as spread, progress_bar(quiet) as progress:
+        result = fit_study(study, progress, spread)
     if not result.diagnostics["trustworthy"]:
         notices.warning(
             f"This fit is not trustworthy: {'; '.join(result.diagnostics['problems'])}."
@@ -35,9 +42,9 @@ def fit_aloud(study: "Study", quiet: bool) -> "Fit":
     return result
 
 
-def fit_study(study: "Study", progress: Progress = silent) -> "Fit":
+def fit_study(study: "Study", progress: Progress = silent, spread: Spread = on_threads) -> "Fit":
     started = time.perf_counter()
-    from bayesactor.inference.accuracy import TOLERANCE, ladder
+    from bayesactor.inference.accuracy import ladder
     from bayesactor.inference.diagnostics import verdict
     from bayesactor.inference.sampling import sample
     from bayesactor.training.train import ensure_network
@@ -45,7 +52,7 @@ def fit_study(study: "Study", progress: Progress = silent) -> "Fit":
     several = len(study.trials.subjects) > 1
     if study.settings.solver == "neural" or (study.settings.solver == "auto" and several):
         ensure_network(study.cost, progress)
-    drawn = sample(study, progress)
+    drawn = sample(study, progress, spread)
     progress("Summarising", 1)
     from bayesactor.analysis.checks import model_checks
     from bayesactor.fit_result import Fit
@@ -55,8 +62,6 @@ def fit_study(study: "Study", progress: Progress = silent) -> "Fit":
 
     table, lost = study.trials.table, study.trials.exclusions
     facts = {
-        "divergences": int(drawn.diverging.sum()),
-        "draws": drawn.diverging.size,
         "seconds": drawn.finished - started,
         "trials_used": len(table) - len(lost),
         "trials_set_aside": len(lost),
@@ -64,9 +69,8 @@ def fit_study(study: "Study", progress: Progress = silent) -> "Fit":
         "resolution": str(study.grid),
         "scale": study.scale,
         "solver": ladder(study)[drawn.rung].solver_name,
-        "likelihood_tolerance": TOLERANCE,
     }
-    diagnostics = verdict(drawn.convergence, study.settings.ess, facts | drawn.checks)
+    diagnostics = verdict(drawn.convergence, study.settings.ess, facts | drawn.record)
     if study.cost.has_actor:
         diagnostics |= model_checks(Posterior(study, drawn.draws, drawn.rung)).record()
     summary = summarise(study, drawn.quantities, drawn.convergence)

@@ -52,7 +52,9 @@ def simulate_trials(
     action = scale * actions(model, values, measurement / scale)
     noise, slips = rng.standard_normal(shape), rng.random(shape) < values["lapse"]
     response = np.where(
-        slips, stimulus * np.exp(LAPSE_SD * noise), action * np.exp(values["sigma_r"] * noise)
+        slips,
+        stimulus * np.exp(LAPSE_SD * noise),
+        action * np.exp((values["sigma_r"] * noise).clip(-300, 300)),
     )
     return Simulated(measurement, action, response)
 

@@ -185,10 +185,8 @@ def _scale(study: Study, name: str) -> tuple[str, Callable[[np.ndarray], np.ndar
     prior = study.priors.get(name)
     if prior is None:
         return "ratio" if name == "variability" else "difference", np.asarray
-    if (
-        (prior.low >= 0 and prior.high == inf)
-        or (study.cost.parameters[name].default == (0, inf)
-        and prior.low >= 0)
+    if (prior.low >= 0 and prior.high == inf) or (
+        study.cost.parameters[name].default == (0, inf) and prior.low >= 0
     ):
         return "ratio", lambda t: np.log(prior.value(t))
     return "difference", prior.value

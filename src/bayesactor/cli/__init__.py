@@ -5,7 +5,19 @@ import sys
 
 import typer
 
-from bayesactor.cli import check, compare, costs, demo, fit, report, simulate, solvability, train
+from bayesactor.cli import (
+    check,
+    compare,
+    costs,
+    demo,
+    fit,
+    plan,
+    recover,
+    report,
+    simulate,
+    solvability,
+    train,
+)
 from bayesactor.errors import InputError
 from bayesactor.jobs.progress import notices
 
@@ -23,6 +35,8 @@ for command in (
     report.report,
     check.check,
     simulate.simulate,
+    recover.recover,
+    plan.plan,
     costs.costs,
     train.train,
     solvability.solvability,

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from bayesactor.cli.options import (
+    CLUSTER,
     FITTING,
     READING,
     CostName,
@@ -32,7 +33,7 @@ Ranges = Annotated[
 NetworkFile = Annotated[Path | None, typer.Option(metavar="FILE", help="From `bayesactor train`.")]
 
 
-@with_options(READING, FITTING)
+@with_options(READING, FITTING, CLUSTER)
 def fit(
     trials: Files,
     out: Folder,
@@ -45,22 +46,37 @@ def fit(
 ) -> None:
     """Fit an actor to a table of trials."""
     check_writable(out)
+    scheduler = options.pop("scheduler", None)
     study = study_from(trials, cost, options)
     if network:
         from bayesactor.training.train import use_network
 
         use_network(study.cost, network)
-    fit_into(out, study, assignments("rope", rope or []), report=not no_report, quiet=quiet)
+    fit_into(
+        out,
+        study,
+        assignments("rope", rope or []),
+        report=not no_report,
+        quiet=quiet,
+        scheduler=scheduler,
+    )
 
 
-def fit_into(out: Path, study: "Study", rope: dict[str, Any], report: bool, quiet: bool) -> None:
+def fit_into(
+    out: Path,
+    study: "Study",
+    rope: dict[str, Any],
+    report: bool,
+    quiet: bool,
+    scheduler: str | None = None,
+) -> None:
     from bayesactor.fitting import fit_aloud
 
     if rope:
         from bayesactor.analysis.contrasts import check_ranges, contrasted
 
         check_ranges(rope, list(contrasted(study)))
-    result = fit_aloud(study, quiet)
+    result = fit_aloud(study, quiet, scheduler=scheduler)
     from bayesactor.report import tables, text
 
     contrasts = result.contrast(rope=rope) if study.formulas else None

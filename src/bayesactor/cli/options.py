@@ -62,6 +62,7 @@ FITTING = {
     "ess": option(int | None, "Effective draws to reach. Default and least: 400.", "N"),
     "max_draws": option(int | None, "The budget for each chain. Default: 8000.", "N"),
 }
+CLUSTER = {"scheduler": option(Text, "A Dask scheduler to run the fits on.", "ADDRESS")}
 DESIGN = {
     "stimuli": option(Text, "The stimuli, as in 1,2,3.", "LIST"),
     "repeats": option(int | None, "Trials for each stimulus and level.", "N"),
@@ -97,11 +98,10 @@ def with_options(*groups: dict[str, Any]) -> Callable[[Callable[..., None]], Cal
 def design_keywords(options: dict[str, Any]) -> dict[str, Any]:
     """The DESIGN options as the Python functions take them."""
     keywords = {"values" if name == "set" else name: value for name, value in options.items()}
-    if not {"stimuli", "repeats"} <= keywords.keys():
-        raise InputError(
-            "State the design with --stimuli and --repeats, as in --stimuli 1,2,3 --repeats 20."
-        )
-    keywords["stimuli"] = keywords["stimuli"].split(",")
+    if "like" not in keywords and not {"stimuli", "repeats"} <= keywords.keys():
+        raise InputError("State the design, as in --stimuli 1,2,3 --repeats 20.")
+    if "stimuli" in keywords:
+        keywords["stimuli"] = keywords["stimuli"].split(",")
     for name in keywords.keys() & {"within", "between"}:
         keywords[name] = {
             column: text.split(",") for column, text in assignments(name, keywords[name]).items()

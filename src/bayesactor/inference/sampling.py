@@ -16,6 +16,7 @@ from bayesactor.inference.samplers.importance import ImportanceSampler
 from bayesactor.inference.samplers.pilot import find_pilot, unvisited_modes
 from bayesactor.inference.study import Study
 from bayesactor.inference.target import Target
+from bayesactor.jobs.cluster import Spread, on_threads
 from bayesactor.jobs.progress import Progress, silent
 from bayesactor.jobs.threads import in_parallel
 
@@ -35,25 +36,33 @@ class Sample:
     checks: dict[str, Any]
     finished: float  # the clock at the last draw
 
+    @property
+    def record(self) -> dict[str, Any]:
+        """The evidence for the verdict."""
+        counts = {"divergences": int(self.diverging.sum()), "draws": self.diverging.size}
+        return counts | {"likelihood_tolerance": TOLERANCE} | self.checks
 
-def sample(study: Study, progress: Progress) -> Sample:
+
+def sample(study: Study, progress: Progress, spread: Spread = on_threads) -> Sample:
     progress("Searching for modes", 0)
     rng = np.random.default_rng(study.settings.seed)
     if study.pooled:
         return _by_chains(study, Target.of(study, ladder(study)[0]), rng, progress, None)
     if len(study.trials.subjects) == 1:
         return _one_subject(study, rng, progress, 5 * study.settings.ess // 2)
-    rows, done = dict(list(study.trials.used.groupby("subject"))), []
+    rows, done = dict(list(study.trials.used.groupby("subject"))), {}
     alone = [study.on_rows(rows[subject]) for subject in study.trials.subjects]
 
-    def fit_one(task: tuple[Study, np.random.Generator]) -> Sample:
-        done.append(result := _one_subject(*task, silent, 3 * study.settings.ess // 2))
+    def keep(index: int, result: Sample) -> None:
+        done[index] = result
         progress("Fitting each subject", len(done) / len(alone))
-        return result
 
-    return _side_by_side(
-        study, in_parallel(fit_one, zip(alone, rng.spawn(len(alone)), strict=True))
-    )
+    spread(_one_of_many, list(zip(alone, rng.spawn(len(alone)), strict=True)), keep)
+    return _side_by_side(study, [done[index] for index in range(len(alone))])
+
+
+def _one_of_many(task: tuple[Study, np.random.Generator]) -> Sample:
+    return _one_subject(*task, silent, 3 * task[0].settings.ess // 2)
 
 
 def _one_subject(study: Study, rng: np.random.Generator, progress: Progress, count: int) -> Sample:
@@ -66,7 +75,7 @@ def _one_subject(study: Study, rng: np.random.Generator, progress: Progress, cou
 
 
 def _side_by_side(study: Study, samples: list[Sample]) -> Sample:
-    first = samples[0]
+    first, finished = samples[0], time.perf_counter()
     draws = first.draws._replace(b=np.concatenate([one.draws.b for one in samples], axis=2))
     rung = max(one.rung for one in samples)
     # The summary goes through the quantities, and within each through the subjects.
@@ -86,7 +95,7 @@ def _side_by_side(study: Study, samples: list[Sample]) -> Sample:
         quantities(study, ladder(study)[rung], draws),
         Convergence(*measures[:, np.argsort(quantity, kind="stable")]),
         checks,
-        max(one.finished for one in samples),
+        finished,
     )
 
 

@@ -1,6 +1,8 @@
 """A table and its settings, checked and resolved: all that a fit needs, before anything compiles."""
 
-from dataclasses import dataclass, replace
+import hashlib
+import json
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +13,7 @@ from bayesactor.inference.design import Design
 from bayesactor.inference.formulas import Factor, Formula, factor_of, parse_formula
 from bayesactor.inference.settings import Settings
 from bayesactor.limits import MAX_CELLS, refuse_above
-from bayesactor.parameters.costs import Cost
+from bayesactor.parameters.costs import Cost, cost_record
 from bayesactor.parameters.priors import THESIS_STIMULI, Prior, choose_priors, with_preset
 from bayesactor.trials.grid import Grid, find_grid
 from bayesactor.trials.screening import describe_losses, screen
@@ -99,12 +101,21 @@ class Study:
         grid = find_grid(self.trials.used["response"].to_numpy(), settings.resolution)
         return replace(self, cost=cost, settings=settings, grid=grid).checked()
 
-    def on_rows(self, rows: pd.DataFrame) -> "Study":
+    def on_rows(self, rows: pd.DataFrame, settings: Settings | None = None) -> "Study":
         """Some of the trials, with this table's priors and coding of conditions."""
-        study = replace(self, trials=replace(self.trials, table=rows))
+        study = replace(
+            self, trials=replace(self.trials, table=rows), settings=settings or self.settings
+        )
         design = replace(self.design, trials=study.trials)
         vars(study).update(priors=self.priors, formulas=self.formulas, design=design)
         return study
+
+    @property
+    def identity(self) -> str:
+        """Equal for two studies exactly if their fits would be."""
+        record = (cost_record(self.cost), asdict(self.settings), self.typical, self.log_sd)
+        rows = self.trials.table.drop(columns="source_file").to_csv(index=False)
+        return hashlib.sha256((json.dumps(record, sort_keys=True) + rows).encode()).hexdigest()
 
     def notices(self) -> list[str]:
         notices = describe_losses(self.trials)

@@ -9,7 +9,7 @@ from bayesactor.plot.checks import pit, residuals
 from bayesactor.plot.draws import joint, pairs, ranks
 from bayesactor.plot.estimates import contrasts, prior_posterior, reliance, subjects, tasks
 from bayesactor.plot.responses import predictive, prior_predictive
-from bayesactor.plot.studies import comparison, solvability
+from bayesactor.plot.studies import comparison, recovery, solvability
 
 __all__ = [
     "bias_sources",
@@ -24,6 +24,7 @@ __all__ = [
     "prior_posterior",
     "prior_predictive",
     "ranks",
+    "recovery",
     "reliance",
     "residuals",
     "solvability",

@@ -1,4 +1,4 @@
-"""Figures of comparisons and of the priors."""
+"""Figures of comparisons, of recoveries and of the priors."""
 
 from typing import Any
 
@@ -10,6 +10,7 @@ from bayesactor.analysis import ranking
 from bayesactor.analysis.solvability import Solvability
 from bayesactor.comparison import Comparison, in_standard_order
 from bayesactor.plot import canvas
+from bayesactor.recovery import Recovery
 
 
 def comparison(result: Comparison, *, ax: Any = None, by: str | None = None) -> Figure:
@@ -37,6 +38,31 @@ def comparison(result: Comparison, *, ax: Any = None, by: str | None = None) -> 
     panel.axvline(0, color=canvas.GREY, linewidth=0.8)
     panel.set_xlabel("ELPD relative to the best")
     canvas.legend(panel, names)
+    return figure
+
+
+def recovery(
+    result: Recovery, *, parameter: Any = None, ax: Any = None, by: str | None = None
+) -> Figure:
+    """Estimates against the truth, and the ranks' distance from uniform. `by` may be "row"."""
+    estimates = result.estimates
+    names = canvas.chosen(parameter, estimates["parameter"].unique(), "parameter")
+    figure, axes = canvas.panels(2 * len(names), ax, (2.3, 2.2))
+    for name, left, right in zip(names, axes[::2], axes[1::2], strict=True):
+        own = estimates[estimates["parameter"] == name]
+        for code, rows in own.groupby(
+            canvas.chosen(by, ["row"], "column")[0] if by else 0 * own["row"]
+        ):
+            left.plot(rows["truth"], rows["median"], ".", color=canvas.colour(code), markersize=3)
+        left.plot(*[[own["truth"].min(), own["truth"].max()]] * 2, "--", color=canvas.GREY)
+        left.set(xlabel=f"true {canvas.text(name)}", ylabel="estimate")
+        ranks = np.sort(own.loc[own["row"] == 0, "rank"])
+        right.plot(
+            ranks, (np.arange(len(ranks)) + 0.5) / len(ranks) - ranks, color=canvas.colour(0)
+        )
+        limit = 1.63 / np.sqrt(len(ranks))  # Kolmogorov's
+        right.axhspan(-limit, limit, color=canvas.GREY, alpha=0.2, linewidth=0)
+        right.set(xlabel="rank of the truth", ylabel="excess share", xlim=(0, 1))
     return figure
 
 

@@ -3,7 +3,7 @@
 import json
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from math import isfinite
 from pathlib import Path
@@ -15,7 +15,6 @@ from bayesactor.jobs.progress import notices
 if TYPE_CHECKING:
     import pandas as pd
 
-    from bayesactor.comparison import Comparison
     from bayesactor.fit_result import Fit
 
 # The last of these marks a complete result: it goes first and comes last.
@@ -76,18 +75,15 @@ def write_fit(fit: "Fit", folder: Path, contrasts: "pd.DataFrame | None") -> Non
         write_json(fit.diagnostics, draft / "diagnostics.json")
 
 
-def write_comparison(comparison: "Comparison", folder: Path) -> None:
-    tables = {
-        "subjects.csv": comparison.by_subject,
-        "expected_losses.csv": comparison.expected_losses.rename_axis("true_model").reset_index(),
-        "comparison.csv": comparison.table,
-    }
+def write_tables(folder: Path, tables: Mapping[str, "pd.DataFrame | None"]) -> None:
+    """The last one marks the result as complete."""
     with drafting(folder, ["report.html", *tables]) as draft:
         for name, table in tables.items():
-            write_table(table, draft / name)
+            if table is not None:
+                write_table(table, draft / name)
 
 
-def write_page(result: "Fit | Comparison", folder: Path) -> None:
+def write_page(result: Any, folder: Path) -> None:
     """After the results are safe, so that a failure in drawing loses nothing."""
     try:
         from bayesactor.report.page import write_report

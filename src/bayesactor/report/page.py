@@ -16,18 +16,21 @@ from bayesactor.comparison import Comparison
 from bayesactor.errors import InputError
 from bayesactor.files import replacing
 from bayesactor.fit_result import Fit
+from bayesactor.recovery import Recovery
 from bayesactor.report import sections
 
 _DPI = 130
 _FORMATS = (".pdf", ".svg", ".png")
 
 
-def write_report(result: Fit | Comparison | Mapping[str, Fit], path: str | Path) -> None:
-    """Write the page of a fit, of a comparison, or of several named fits side by side."""
+def write_report(result: Fit | Comparison | Recovery | Mapping[str, Fit], path: str | Path) -> None:
+    """Write the page of a fit, a comparison, a recovery, or of several named fits side by side."""
     if isinstance(result, Fit):
         title, parts = f"Fit of {result.study.cost.name}", sections.of_fit(result)
     elif isinstance(result, Comparison):
         title, parts = "Comparison of costs", sections.of_comparison(result)
+    elif isinstance(result, Recovery):
+        title, parts = "Recovery", sections.of_recovery(result)
     else:
         title, parts = "Fits side by side", sections.of_fits(result)
     environment = Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
@@ -41,7 +44,9 @@ def write_report(result: Fit | Comparison | Mapping[str, Fit], path: str | Path)
 
 def save_figure(result: Fit | Mapping[str, Fit], name: str, by: str | None, path: Path) -> None:
     of_one = [
-        known for known in plot.__all__ if known not in ("tasks", "comparison", "solvability")
+        known
+        for known in plot.__all__
+        if known not in ("tasks", "comparison", "recovery", "solvability")
     ]
     known = of_one if isinstance(result, Fit) else ["tasks", "comparison"]
     if name not in known:

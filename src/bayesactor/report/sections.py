@@ -1,7 +1,7 @@
 """What each page says, section by section."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -12,8 +12,9 @@ from bayesactor.comparison import Comparison
 from bayesactor.fit_result import Fit
 from bayesactor.plot import canvas
 from bayesactor.plot.responses import draw_responses, predictive_bands
+from bayesactor.recovery import Recovery
 from bayesactor.report import comparison_text, methods, text
-from bayesactor.report.tables import number
+from bayesactor.report.tables import rounded
 
 _LISTED_ROWS = 2000
 
@@ -52,7 +53,7 @@ def of_fit(fit: Fit) -> list[Section]:
             "Priors and posteriors",
             [_PRIORS],
             ((name, plot.prior_posterior(fit, parameter=name)) for name in free),
-            [("What the data determine", _rounded(fit.identifiability()))],
+            [("What the data determine", rounded(fit.identifiability()))],
         ),
         Section("Subjects", [_SUBJECTS], _subject_estimates(fit, free)),
         Section("Trade-offs and chains", [_CHAINS], _draw_figures(fit)),
@@ -78,10 +79,10 @@ def of_comparison(comparison: Comparison) -> list[Section]:
     leaders = comparison.by_subject.groupby("subject", sort=False).head(3)
     tables = [
         ("", comparison_text.ranking_table(comparison)),
-        ("Each subject's three best models", _rounded(leaders)),
+        ("Each subject's three best models", rounded(leaders)),
         (
             "ELPD that each column would lose if the row were true",
-            _rounded(comparison.expected_losses.reset_index(names="true")),
+            rounded(comparison.expected_losses.reset_index(names="true")),
         ),
     ]
     parts = [
@@ -96,6 +97,17 @@ def of_comparison(comparison: Comparison) -> list[Section]:
         first, *rest = of_fit(comparison.fits[comparison.actors[0]])
         parts += [first._replace(title=f"The best actor: {comparison.actors[0]}"), *rest]
     return parts
+
+
+def of_recovery(recovery: Recovery) -> list[Section]:
+    names = recovery.estimates["parameter"].unique()
+    figures = ((name, plot.recovery(recovery, parameter=name)) for name in names)
+    tables = [recovery.table, *([recovery.confusion] * (len(recovery.results) > 1))]
+    guide = "Left: each estimate against its truth. Right: the ranks' distribution less the uniform one, with a 99% band."
+    return [
+        Section("Findings", recovery.findings, tables=[("", rounded(table)) for table in tables]),
+        Section("Parameters", [guide], figures),
+    ]
 
 
 def of_fits(fits: Mapping[str, Fit]) -> list[Section]:
@@ -201,12 +213,5 @@ def _odd_trials(fit: Fit) -> Iterator[tuple[str, pd.DataFrame]]:
             one_file = "file" in table and fit.trials.table["source_file"].nunique() == 1
             yield (
                 f"{title} ({count})",
-                _rounded(table[:_LISTED_ROWS].drop(columns=["file"] * one_file)),
+                rounded(table[:_LISTED_ROWS].drop(columns=["file"] * one_file)),
             )
-
-
-def _rounded(table: pd.DataFrame) -> pd.DataFrame:
-    def shown(cell: Any) -> Any:
-        return ("" if cell != cell else number(cell)) if isinstance(cell, float) else cell
-
-    return table.astype(object).map(shown)

@@ -1,5 +1,7 @@
 """Numbers, lists and tables as text."""
 
+from typing import Any
+
 import pandas as pd
 
 
@@ -17,3 +19,10 @@ def number(value: float) -> str:
 def listed(names: list) -> str:
     *others, last = map(str, names or [""])
     return f"{', '.join(others)} and {last}" if others else last
+
+
+def rounded(table: pd.DataFrame) -> pd.DataFrame:
+    def shown(cell: Any) -> Any:
+        return ("" if cell != cell else number(cell)) if isinstance(cell, float) else cell
+
+    return table.astype(object).map(shown)

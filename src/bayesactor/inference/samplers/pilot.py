@@ -214,7 +214,7 @@ def _population_step(
     pull = (slope[:, size:] - _times(coupling.swapaxes(1, 2), own_slope)).sum(axis=0)
     stiff = len(b) * np.eye(len(effects))
     step = np.linalg.solve(reduced.sum(axis=0) + stiff, pull - stiff @ effects)
-    step *= min(1, 0.5 / abs(step).max())
+    step /= max(1, 2 * abs(step).max())
     deviation = b - mean - coupling @ step
 
     unknown = np.einsum("jdd->jd", within + coupling @ covariance @ coupling.swapaxes(1, 2))
