@@ -30,6 +30,7 @@ FUNCTIONS = {
 
 
 def show(name, error, extra=""):
+    extra = "  alone {mean:.3%}, {p99:.2%}".format(**error["network_alone"]) + extra
     beside = f"{error['wrong_beside_a_jump']} wrong beside a jump"
     print(
         f"{name:32} mean {error['mean']:.5%}  p99 {error['p99']:.4%}  {beside}{extra}", flush=True
@@ -89,7 +90,7 @@ def own():
         show(
             f"{name} from {method}",
             error,
-            f"  alone {error['network_alone']['mean']:.3%}  {seconds:.0f} s",
+            f"  {seconds:.0f} s",
         )
 
 

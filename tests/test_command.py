@@ -1,5 +1,4 @@
 import json
-import os
 import subprocess
 import sys
 
@@ -60,7 +59,7 @@ def test_bad_input_gets_status_2_before_jax_loads(tmp_path, one_subject, options
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8")
     assert (done.returncode, done.stdout) == (2, "")
     assert message in done.stderr and "Traceback" not in done.stderr
-    assert os.listdir(tmp_path) == ["t.csv"]
+    assert list(tmp_path.iterdir()) == [tmp_path / "t.csv"]
 
 
 def test_an_untrustworthy_fit_is_written_with_status_3(tmp_path, study):

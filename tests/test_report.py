@@ -99,7 +99,7 @@ def test_measurements_cover_and_track_the_truth(study_fit):
     truth, inferred = (
         np.log(found[name] / found["stimulus"]) for name in ("true_measurement", "measurement")
     )
-    # With the true parameters and a straight policy, the correlation is the senses' share of the noise.
+    # Given the true parameters, the senses' share of the noise sets the correlation.
     sensory = (
         found["true_sigma"]
         * found["true_sigma_0"] ** 2

@@ -104,7 +104,7 @@ def _yardstick(cost: Cost, studies: Sequence["Study"]) -> "Study":
     first = studies[0]
     vary = dict.fromkeys(cost.varying if written else (), " + ".join(written))
     lapse = first.priors["lapse"]
-    options = for_cost(asdict(first.settings), cost) | {
+    options: dict[str, Any] = for_cost(asdict(first.settings), cost) | {
         "vary": vary,
         "priors": "default",
         "scale": None,
@@ -137,7 +137,7 @@ def _same_trials(given: Sequence[Any], costs: Sequence[Cost]) -> dict[str, "Fit"
         if rows["label"].tolist() != first["label"].tolist():
             reason = f"they use different rows ({len(first)} and {len(rows)} trials)"
         elif not np.allclose(
-            *(t[["stimulus", "response"]].to_numpy() for t in (first, rows)), rtol=1e-9, atol=0
+            first[["stimulus", "response"]], rows[["stimulus", "response"]], rtol=1e-9, atol=0
         ):
             factor = rows["stimulus"].to_numpy() / first["stimulus"].to_numpy()
             same = np.allclose(factor, factor[0]) and not np.isclose(factor[0], 1)

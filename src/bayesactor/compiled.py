@@ -15,7 +15,7 @@ from contextlib import suppress
 from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -25,10 +25,9 @@ from bayesactor.errors import InputError
 from bayesactor.files import cache_folder, replacing
 from bayesactor.jobs.threads import in_parallel
 
-T = TypeVar("T")
 _KEPT_PROGRAMS = 300  # about a megabyte each
 # The arrays here are small: a core per chain beats XLA's own threads.
-_CPU_OPTIONS = {
+_CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
     "xla_cpu_enable_fast_min_max": False,
     "xla_cpu_multi_thread_eigen": False,
@@ -47,7 +46,7 @@ _programs: dict[Hashable, Any] = {}
 _locks: defaultdict[Hashable, threading.Lock] = defaultdict(threading.Lock)
 
 
-def run(function: Callable[..., T], static: Hashable, *arguments: Any) -> T:
+def run(function: Callable[..., Any], static: Hashable, *arguments: Any) -> Any:
     """`function(static, *arguments)`, compiled, with NumPy results.
 
     `repr(static)` must tell apart any two values that give different programs.
@@ -72,15 +71,15 @@ def program(function: Callable[..., Any], static: Hashable, *arguments: Any) -> 
 
 
 def run_in_batches(
-    function: Callable[..., T],
+    function: Callable[..., Any],
     static: Hashable,
     count: int,
     size: int,
     arguments: Callable[[np.ndarray], tuple[Any, ...]],
-) -> T:
+) -> Any:
     """One program of a fixed `size` over `count` items, which run along each result's last axis."""
 
-    def batch(start: int) -> T:
+    def batch(start: int) -> Any:
         index = np.arange(start, start + size).clip(max=count - 1)
         return run(function, static, *arguments(index))
 
@@ -116,8 +115,9 @@ def _load(path: Path) -> Any:
         return None
     with suppress(OSError):
         os.utime(path)
+    code, inputs, outputs = pickle.loads(payload)
     return serialize_executable.deserialize_and_load(
-        *pickle.loads(payload), execution_devices=jax.devices()[:1]
+        code, inputs, outputs, execution_devices=jax.devices()[:1]
     )
 
 

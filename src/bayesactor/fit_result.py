@@ -90,7 +90,7 @@ class Fit:
         return prediction.predict(thinned, stimulus, new_subject, whole("seed", seed, 0), summary)
 
     def measurements(self, seed: int = 0) -> pd.DataFrame:
-        """Each trial's inferred measurement with its 95% interval, and its chance of being a lapse."""
+        """Each trial's inferred measurement with its 95% interval, and its chance of a lapse."""
         return measurements.measurements(self.posterior, whole("seed", seed, 0))
 
     @cached_property
@@ -104,7 +104,7 @@ class Fit:
         return checks.model_checks(self.posterior)
 
     def identifiability(self) -> pd.DataFrame:
-        """For each parameter: how far the data narrowed it, the prior's pull, and its trade-offs."""
+        """For each parameter: its narrowing by the data, the prior's pull, its trade-offs."""
         return identifiability.by_parameter(self.posterior, self.summary())
 
     def reliability(self, column: str, *, quiet: bool = False) -> pd.DataFrame:

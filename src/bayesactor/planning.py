@@ -109,7 +109,8 @@ def _parameter(key: str) -> str:
 def _from_pilot(path: Path) -> dict[str, Any]:
     """Its cost and scale, and its medians as the assumed values."""
     fit = load(path)
-    study, summary, values, spread = fit.study, fit.summary(), {}, {}
+    study, summary, spread = fit.study, fit.summary(), {}
+    values: dict[str, float] = {}
     for name, block in study.design.blocks.items():
         rows = summary[summary["parameter"] == name + "_population" * study.pooled]
         levels = [

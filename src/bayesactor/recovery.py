@@ -118,7 +118,8 @@ class Recovery:
     @property
     def findings(self) -> list[str]:
         said = [
-            f"{len(self._first)} data sets were simulated; {self.failed} of their fits are not trustworthy."
+            f"{len(self._first)} data sets were simulated; {self.failed} of their fits are"
+            f" not trustworthy."
         ]
         if "calibrated" in self.table:
             off = self.table.loc[~self.table["calibrated"], "parameter"].tolist()

@@ -61,7 +61,8 @@ class Actor:
         if scale is None and not effortless and self._exact.table != "straight":
             raise InputError(
                 f'The cost "{self.cost.name}" depends on the unit, so this actor needs a scale:'
-                " the magnitude that the cost counts as 1. The papers use scale=1; a fit's is fit.scale."
+                " the magnitude that the cost counts as 1. The papers use scale=1; a fit's"
+                " is fit.scale."
             )
         self.scale = given["mu_0"] if scale is None else positive("scale", scale)
         self._values = dict(self.cost.constants) | {

@@ -29,7 +29,7 @@ def elementwise(function: Callable[..., Any], model: Model, *arguments: Any) -> 
         replace(model, pieces=0, zeros=False),
         flat[0].size,
         64 if model.searches else 2048,
-        lambda index: structure.unflatten([leaf[index] for leaf in flat]),
+        lambda index: jax.tree.unflatten(structure, [leaf[index] for leaf in flat]),
     )
     return jax.tree.map(lambda array: array.reshape(array.shape[:-1] + shape), result)
 

@@ -4,7 +4,7 @@ Trials have the shape (cells, trials); values have one entry per cell.
 """
 
 from math import log, pi
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -27,10 +27,10 @@ _IMPOSSIBLE = 1e12  # squared sds; finite, to keep gradients finite
 class Observed(NamedTuple):
     """Trials in logs, in units of `scale`. An exact response has `low == high`."""
 
-    stimulus: Array
-    low: Array
-    high: Array
-    gave_up: Array
+    stimulus: Any
+    low: Any
+    high: Any
+    gave_up: Any
 
 
 def log_likelihood(
@@ -110,9 +110,8 @@ def _log_density(
         offset.astype(dtype) - (sin / sigma).astype(dtype) * s + (cos / sigma_r).astype(dtype) * y
     )
     half = None if half is None else (half / sigma_r).astype(dtype)
-    total = _log_crossings(
-        cos.astype(dtype), across, *(end.astype(dtype) - along for end in ends), half
-    )
+    start, end = (edge.astype(dtype) - along for edge in ends)
+    total = _log_crossings(cos.astype(dtype), across, start, end, half)
     return total - (jnp.log(sigma_r) + _LOG_ROOT_2PI).astype(dtype)
 
 

@@ -46,7 +46,7 @@ LADDER = (
     Precision(20, 64, (10, 15), 3, "float32", polished=True),
 )
 EXACT = Precision(32, 0, (16, 18), 8, "float64")
-NEURAL = Precision(16, 0, (16, 18), 8, "float64")
+NEURAL = Precision(16, 0, (16, 18), 8, "float64", polished=True)
 # EXACT to well within what a fit can notice, in a fifth of the time.
 CHECK = Precision(20, 0, (10, 16), 5, "float64")
 

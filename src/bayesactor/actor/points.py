@@ -45,8 +45,9 @@ class Points:
         gave_up = response[first] == 0
         stimuli = stimulus[first]
         low, high = grid.edges(np.where(gave_up, stimuli, response[first]))
-        logs = (np.log(values / scale) for values in (stimuli, low, high))
-        observed = Observed(*logs, gave_up)
+        observed = Observed(
+            np.log(stimuli / scale), np.log(low / scale), np.log(high / scale), gave_up
+        )
         stretch = high / low - 1
         per_width = np.divide(np.log1p(stretch), stretch, np.ones_like(low), where=stretch > 0)
         log_jacobian = np.where(gave_up, 0, np.log(per_width / low))

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesactor.actor.batches import elementwise
 from bayesactor.actor.likelihood import LAPSE_SD
-from bayesactor.actor.model import Model
+from bayesactor.actor.model import EXACT, Model
 from bayesactor.parts.perception import perceive
 from bayesactor.solvers.exact import ExactSolver
 from bayesactor.solvers.problem import GIVE_UP
@@ -26,7 +26,13 @@ def actions(model: Model, values: Mapping[str, Any], measurement: np.ndarray) ->
     ratio, covered = elementwise(_ratio_and_cover, model, dict(values), x)
     if not covered.all():
         outside = {name: np.broadcast_to(v, ratio.shape)[~covered] for name, v in values.items()}
-        exact = replace(model, solver=ExactSolver(), problem=replace(model.problem, nodes=32))
+        problem: Any = model.problem
+        finer = replace(
+            problem,
+            nodes=EXACT.cost_nodes,
+            convex=problem.convex and not hasattr(problem, "function"),
+        )
+        exact = replace(model, solver=ExactSolver(), problem=finer)
         ratio = np.array(ratio, float)
         ratio[~covered] = elementwise(
             _ratio_and_cover, exact, outside, np.broadcast_to(x, ratio.shape)[~covered]

@@ -81,7 +81,12 @@ def contrasts(
             change = effect(name, term, comparisons)
             draws = np.exp(change) if scale == "ratio" else change
             label = " × ".join(f"({c.label})" if len(term) > 1 else c.label for c in comparisons)
-            row = {"parameter": name, "term": term_name(term), "contrast": label, "scale": scale}
+            row: dict[str, Any] = {
+                "parameter": name,
+                "term": term_name(term),
+                "contrast": label,
+                "scale": scale,
+            }
             row |= {key: float(value) for key, value in describe(draws).items()}
             row["p_increase"] = float((change > 0).mean())
             if name in ranges:

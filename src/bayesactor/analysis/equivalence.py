@@ -45,7 +45,7 @@ def expected_losses(fits: Mapping[str, Posterior], change: str = "") -> pd.DataF
     return (
         (-best)
         .add(own, axis=0)
-        .groupby([name for name, _ in sources], sort=False)
+        .groupby(np.array([name for name, _ in sources]), sort=False)
         .max()
         .clip(lower=0)
     )

@@ -51,7 +51,8 @@ def by_parameter(posterior: Posterior, summary: pd.DataFrame) -> pd.DataFrame:
 
 def design_limits(posterior: Posterior) -> list[str]:
     """What no number of trials could tell in this design (docs/model.md)."""
-    study, said = posterior.study, []
+    study = posterior.study
+    said: list[str] = []
     if not study.cost.has_actor:
         return said
     formulas, free = study.formulas, study.design.blocks
@@ -67,7 +68,8 @@ def design_limits(posterior: Posterior) -> list[str]:
     if any(p.name in free for p in study.cost.own_parameters) and not separated_from("mu_0"):
         said.append(
             "In this design the prior's centre and the cost move the responses alike, so the cost's"
-            " parameters are no evidence of effort or asymmetry. To separate them, use two levels of"
+            " parameters are no evidence of effort or asymmetry. To separate them, use"
+            " two levels of"
             " perceptual noise that share one prior, and fit with --vary sigma."
         )
     if {"sigma", "sigma_0"} <= free.keys() and not separated_from("sigma_r"):

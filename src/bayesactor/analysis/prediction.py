@@ -108,7 +108,7 @@ def _complete(study: Study, given: Any, new_subject: bool) -> pd.DataFrame:
     for covariate in (c for c in design.formula.covariates if c.column in rows):
         if not np.isfinite(covariate.numbers(rows)).all():
             raise InputError(f"Every value of {covariate.name} must be a finite number.")
-    columns = [*dict.fromkeys(v.column for v in (*factors, *design.formula.covariates))]
+    columns = list({f.column for f in factors} | {c.column for c in design.formula.covariates})
     if new_subject:
         for factor in (f for f in factors if f.column not in rows):
             rows = pd.DataFrame({factor.column: factor.levels}, dtype=object).merge(

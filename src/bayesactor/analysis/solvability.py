@@ -44,7 +44,7 @@ def solvability(
 ) -> Solvability:
     """Solve actors drawn from the priors exactly. Takes `fix`, `prior`, `priors` and `seed`.
 
-    Magnitudes are in units of `scale`. Stimuli lie around 1, or in the thesis's range with its priors.
+    Magnitudes are in units of `scale`. Stimuli lie around 1, or in the thesis's own range.
     """
     cost, count = find_cost(cost), whole("draws", draws, 10)
     settings = check_settings(cost, options)

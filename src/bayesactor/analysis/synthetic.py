@@ -132,7 +132,8 @@ def _slope(given: Any, column: np.ndarray, key: str) -> float:
     slope = pd.to_numeric(given, errors="coerce")
     if not np.isfinite(slope * column).all():
         raise InputError(
-            f"{key} is a slope, so it and its column must be numbers. For a level, write [COLUMN=LEVEL]."
+            f"{key} is a slope, so it and its column must be numbers. For a level, write"
+            f" [COLUMN=LEVEL]."
         )
     return float(slope)
 

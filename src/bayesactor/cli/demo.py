@@ -38,7 +38,8 @@ def demo(out: Folder = Path("demo"), no_report: NoReport = False, quiet: Quiet =
         write_table(trials, draft)
     truth = ", ".join(f"{name} = {value}" for name, value in _TRUTH.items())
     print(
-        f"These data are simulated: 8 subjects throw at clear and at blurred targets.\nThe typical subject has {truth}.\n"
+        f"These data are simulated: 8 subjects throw at clear and at blurred targets.\nThe"
+        f" typical subject has {truth}.\n"
     )
     study = study_from(out / "simulated-trials.csv", _COST, {"vary": "sigma"})
     fit_into(out, study, {}, report=not no_report, quiet=quiet)

@@ -1,27 +1,31 @@
 """`bayesactor report`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from bayesactor.cli.options import File, option
+from bayesactor.cli.options import File, Text, option, with_options
 from bayesactor.report.folder import check_writable
 
+_OPTIONS = {
+    "figure": option(Text, "Only this figure; --out then ends in .pdf, .svg or .png.", "NAME"),
+    "by": option(Text, "The column that colours the figure.", "COLUMN"),
+    "cost": option(Text, "Your own cost, if the fit has one.", "FILE.py:NAME"),
+}
 
+
+@with_options(_OPTIONS)
 def report(
     fits: Annotated[
         list[Path], typer.Argument(metavar="FIT.nc...", help="Several are set side by side.")
     ],
     out: File,
-    figure: option(
-        str | None, "Only this figure; --out then ends in .pdf, .svg or .png.", "NAME"
-    ) = None,  # type: ignore[valid-type]
-    by: option(str | None, "The column that colours the figure.", "COLUMN") = None,  # type: ignore[valid-type]
-    cost: option(str | None, "Your own cost, if the fit has one.", "FILE.py:NAME") = None,  # type: ignore[valid-type]
+    **options: Any,
 ) -> None:
     """Write the page of a saved fit, or one of its figures."""
     check_writable(out.parent)
+    figure, by, cost = map(options.get, _OPTIONS)
     from bayesactor.fit_result import load
     from bayesactor.report import page
 

@@ -22,7 +22,8 @@ def solvability(
         draw(found).savefig(draft / "solvability.png", dpi=150)
         write_table(found.table, draft / "solvability.csv")
     print(
-        f"{found.share:.1%} of {draws:,} actors give up. By fifths of each prior, from low to high:\n"
+        f"{found.share:.1%} of {draws:,} actors give up. By fifths of each prior, from"
+        f" low to high:\n"
     )
     shares = found.table.pivot(index="parameter", columns="fifth", values="gave_up")
     print(as_text(shares.map("{:.1%}".format).reset_index()))

@@ -17,7 +17,12 @@ from bayesactor.limits import MAX_LEVELS, refuse_above
 from bayesactor.trials.table import Trials
 from bayesactor.trials.values import in_natural_order, labels
 
-_TRANSFORMS = {"": np.asarray, "log": np.log, "sqrt": np.sqrt}
+# each with its inverse
+_TRANSFORMS: dict[str, Any] = {
+    "": (np.asarray, float),
+    "log": (np.log, np.exp),
+    "sqrt": (np.sqrt, np.square),
+}
 _VARIABLE = re.compile(r"(?P<call>C|log|sqrt)\((?P<inner>`[^`]+`|[^\W\d][\w.]*)\)")
 _COVARIATE_SD = 0.5  # of a coefficient per sd of its covariate, relative to a level's effect
 
@@ -59,12 +64,12 @@ class Covariate:
     def numbers(self, table: pd.DataFrame) -> np.ndarray:
         raw = pd.to_numeric(table[self.column], errors="coerce").to_numpy(float)
         with np.errstate(all="ignore"):
-            return _TRANSFORMS[self.transform](raw)
+            return _TRANSFORMS[self.transform][0](raw)
 
     def at(self, sds: float) -> float:
         """The column's value this many sds above the mean."""
         number = self.mean + sds * self.sd
-        return float({"": float, "log": np.exp, "sqrt": np.square}[self.transform](number))
+        return float(_TRANSFORMS[self.transform][1](number))
 
     def encode(self, table: pd.DataFrame) -> np.ndarray:
         return _COVARIATE_SD * ((self.numbers(table) - self.mean) / self.sd)[:, None]

@@ -193,7 +193,7 @@ def _by_chains(
 
 
 def _mend_likelihood(study: Study, chains: Chains, spare: float) -> float:
-    """The likelihood's error at the chains' draws. Above `spare` tolerances, they get a better one."""
+    """The likelihood's error at the draws. Above `spare` tolerances, it is improved."""
     target, draws = chains.target, chains.draws
     check = ExactCheck(study, target, draws)
     of_model = check.error(target.model)

@@ -127,8 +127,8 @@ def read_tree(path: Path) -> xr.DataTree:
         raise InputError(f"There is no file {path}.")
     try:
         with xr.open_datatree(path, engine="h5netcdf", phony_dims="access") as opened:
-            ours = opened.attrs.get("bayesactor_format")
-            tree = opened.load() if ours is not None else None
+            ours = opened.attrs.get("bayesactor_format", 0)
+            tree = opened.load() if ours else None
     except (OSError, ValueError, KeyError, RuntimeError) as error:
         raise InputError(
             f"{path} is not a saved fit, or it is damaged or cut short: {error}"

@@ -1,4 +1,4 @@
-"""A table and its settings, checked and resolved: all that a fit needs, before anything compiles."""
+"""A table and its settings, checked and resolved before anything compiles."""
 
 import hashlib
 import json

@@ -153,7 +153,7 @@ def cost_record(cost: Cost) -> str | dict[str, Any]:
 def cost_from_record(record: str | dict[str, Any]) -> Cost:
     if isinstance(record, str):
         return find_cost(record)
-    own = (
+    own: Any = (
         {k: tuple(v) if isinstance(v, list) else v for k, v in p.items()}
         for p in record["parameters"]
     )

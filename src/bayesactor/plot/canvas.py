@@ -31,7 +31,11 @@ class Picture(Figure):
 
 
 def panels(
-    count: int, ax: Any, size: tuple[float, float] = (3.4, 2.7), columns: int = 4
+    count: int,
+    ax: Any,
+    size: tuple[float, float] = (3.4, 2.7),
+    columns: int = 4,
+    layout: str | None = "constrained",
 ) -> tuple[Figure, list[Axes]]:
     """A single `ax` takes all panels, one over the other."""
     if ax is not None:
@@ -41,7 +45,7 @@ def panels(
         return axes[0].get_figure(root=True), (axes * count)[:count]
     columns = min(columns, count)
     rows = -(-count // columns)
-    figure = Picture(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
+    figure = Picture(figsize=(size[0] * columns, size[1] * rows), layout=layout)
     axes = [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
     for panel in axes:
         panel.spines[["top", "right"]].set_visible(False)

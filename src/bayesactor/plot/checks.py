@@ -52,7 +52,12 @@ def residuals(fit: Fit, *, against: Any = None, ax: Any = None, by: str | None =
             bins = rows.groupby(np.ceil(rows["x"].rank(pct=True) * _BINS)).agg(
                 x=("x", "mean"), mean=("z", "mean"), sd=("z", "std"), n=("z", "size")
             )
-            style = {"fmt": "o-", "color": canvas.colour(code), "markersize": 3, "linewidth": 0.8}
+            style: dict[str, Any] = {
+                "fmt": "o-",
+                "color": canvas.colour(code),
+                "markersize": 3,
+                "linewidth": 0.8,
+            }
             means.errorbar(bins["x"], bins["mean"], 2 / np.sqrt(bins["n"]), **style)
             spreads.errorbar(bins["x"], bins["sd"], np.sqrt(2 / bins["n"]), **style)
         for panel, expected, name in ((means, 0, "mean"), (spreads, 1, "sd")):

@@ -80,11 +80,9 @@ def _scatter(fit: Fit, shown: list[tuple[str, str]], ax: Any, by: str | None) ->
                 markersize=2,
                 alpha=0.4,
             )
-        true = [canvas.truth(fit.trials.used, name) for name in (first, second)]
-        if true[0] is not None and true[1] is not None:
-            panel.plot(
-                *(np.exp(np.log(value.clip(1e-12)).mean()) for value in true), "x", color="black"
-            )  # type: ignore[union-attr]
+        x, y = (canvas.truth(fit.trials.used, name) for name in (first, second))
+        if x is not None and y is not None:
+            panel.plot(np.median(x), np.median(y), "x", color="black")
         panel.set(
             xlabel=canvas.parameter_name(fit.study, first),
             ylabel=canvas.parameter_name(fit.study, second),

@@ -24,7 +24,7 @@ _SHOWN_TRIALS = 1500  # in one panel
 def predictive(
     fit: Fit, *, subject: Any = None, relative: bool = False, ax: Any = None, by: str | None = None
 ) -> Figure:
-    """Each subject's responses with the median and 90% predictive band, or their `relative` bias."""
+    """Each subject's responses or `relative` bias, with the median and 90% predictive band."""
     subjects = canvas.chosen(subject, fit.trials.subjects, "subject")
     figure, axes = canvas.panels(len(subjects), ax)
     for index, (panel, name) in enumerate(zip(axes, subjects, strict=True)):

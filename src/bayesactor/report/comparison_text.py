@@ -54,7 +54,8 @@ def findings(comparison: "Comparison") -> list[str]:
             "differences between subjects or conditions"
         ]
         said.append(
-            f"The regression, which has no actor, clearly beats every actor. It finds {listed(features)}, which they fail to describe."
+            f"The regression, which has no actor, clearly beats every actor. It finds"
+            f" {listed(features)}, which they fail to describe."
         )
     if comparison.shows_effort:
         said.append(
@@ -62,7 +63,8 @@ def findings(comparison: "Comparison") -> list[str]:
         )
     elif any(comparison.fits[name].study.cost.has_effort for name in comparison.actors):
         said.append(
-            "The data are no evidence of effort: that needs a clear win over the costs without one and over the yardstick."
+            "The data are no evidence of effort: that needs a clear win over the costs"
+            " without one and over the yardstick."
         )
     return said
 
@@ -73,7 +75,8 @@ def limits(comparison: "Comparison") -> list[str]:
     best, said = comparison.actors[0], []
     if rivals := comparison.equivalents(best):
         said.append(
-            f"On this design, {best} is indistinguishable from {listed(rivals)}: they can mimic each other, and a difference in their scores comes from the priors."
+            f"On this design, {best} is indistinguishable from {listed(rivals)}: they can"
+            f" mimic each other, and a difference in their scores comes from the priors."
         )
         helpful = {change: names for change, names in comparison.remedies.items() if names}
         said += [
@@ -82,7 +85,8 @@ def limits(comparison: "Comparison") -> list[str]:
         ]
         if not helpful:
             said.append(
-                "Neither a further level of perceptual noise nor a wider range of stimuli would separate them."
+                "Neither a further level of perceptual noise nor a wider range of stimuli"
+                " would separate them."
             )
     return said + design_limits(comparison.fits[best].posterior)
 

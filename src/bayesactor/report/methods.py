@@ -28,22 +28,29 @@ def methods(fit: Fit) -> str:
     varying = "; ".join(f"{name} by {formula}" for name, formula in study.formulas.items())
     samplers = " and ".join(_SAMPLERS[name] for name in found["sampler"].split(" and "))
     sentences = [
-        f"We fitted a Bayesian actor (Niehues, 2023; Straub et al., 2025) to {found['trials_used']:,} trials"
-        f" of {len(fit.trials.subjects)} subjects, after setting aside {found['trials_set_aside']} unusable rows.",
-        "The actor combines a log-normal measurement (sigma) with a log-normal prior (mu_0, sigma_0), and"
+        f"We fitted a Bayesian actor (Niehues, 2023; Straub et al., 2025) to"
+        f" {found['trials_used']:,} trials"
+        f" of {len(fit.trials.subjects)} subjects, after setting aside"
+        f" {found['trials_set_aside']} unusable rows.",
+        "The actor combines a log-normal measurement (sigma) with a log-normal prior (mu_0,"
+        " sigma_0), and"
         " chooses the action with the least expected cost under log-normal motor noise (sigma_r);"
         " a share of the responses (lapse) are slips.",
-        f"The cost was {study.cost.name}, {study.cost.formula}, with e = (r − s)/scale and scale = {study.scale:.4g}.",
+        f"The cost was {study.cost.name}, {study.cost.formula}, with e = (r − s)/scale and"
+        f" scale = {study.scale:.4g}.",
         f"Responses were treated as intervals on their grid ({study.grid})."
         * (study.grid != Grid()),
         f"The priors were {priors}.",
-        "Subjects were pooled hierarchically: each t was normal around a population value with that prior,"
+        "Subjects were pooled hierarchically: each t was normal around a population value"
+        " with that prior,"
         " with a log-normal spread (median 0.4 prior sds, log sd 0.5)."
         if study.pooled
         else "Each subject was fitted alone.",
         f"Parameters varied as follows: {varying}." * bool(varying),
-        f"With the measurements integrated out, we drew {found['draws']:,} samples in four chains by {samplers}"
-        f" (seed {study.settings.seed}; lowest effective sample size {found['min_ess']:.0f}, highest R-hat"
+        f"With the measurements integrated out, we drew {found['draws']:,} samples in four"
+        f" chains by {samplers}"
+        f" (seed {study.settings.seed}; lowest effective sample size {found['min_ess']:.0f},"
+        f" highest R-hat"
         f" {found['max_rhat']:.3f}, {found['divergences']} divergences),"
         f" using {', '.join(f'{name} {number}' for name, number in versions.items())}.",
     ]

@@ -40,8 +40,10 @@ def of_fit(fit: Fit) -> list[Section]:
         *text.caveats(fit),
     ]
     coverage = (
-        f"The 50% and 95% predictive intervals hold {record['coverage_50']:.0%} and {record['coverage_95']:.0%}"
-        " of the responses. If the model describes the data, the first figure is flat within its band,"
+        f"The 50% and 95% predictive intervals hold {record['coverage_50']:.0%} and"
+        f" {record['coverage_95']:.0%}"
+        " of the responses. If the model describes the data, the first figure is flat"
+        " within its band,"
         " and the residuals' mean and sd stay near their grey lines."
     )
     parts = [
@@ -103,7 +105,10 @@ def of_recovery(recovery: Recovery) -> list[Section]:
     names = recovery.estimates["parameter"].unique()
     figures = ((name, plot.recovery(recovery, parameter=name)) for name in names)
     tables = [recovery.table, *([recovery.confusion] * (len(recovery.results) > 1))]
-    guide = "Left: each estimate against its truth. Right: the ranks' distribution less the uniform one, with a 99% band."
+    guide = (
+        "Left: each estimate against its truth. Right: the ranks' distribution less the uniform"
+        " one, with a 99% band."
+    )
     return [
         Section("Findings", recovery.findings, tables=[("", rounded(table)) for table in tables]),
         Section("Parameters", [guide], figures),
@@ -127,20 +132,29 @@ def of_fits(fits: Mapping[str, Fit]) -> list[Section]:
 
 
 _RESPONSES = (
-    "Dots are trials, and triangles are trials beyond the axis. The line is the predicted median, the"
+    "Dots are trials, and triangles are trials beyond the axis. The line is the"
+    " predicted median, the"
     " band should hold 90% of the responses, and the dashed line is a perfect response."
 )
 _BELIEFS = (
-    "Thick lines with 95% bands are the typical subject, thin lines each subject, and dashed black lines"
+    "Thick lines with 95% bands are the typical subject, thin lines each subject, and"
+    " dashed black lines"
     " the truth of simulated data."
 )
-_PRIORS = "Grey is the prior; lines are the typical subject's posterior. Where they match, the data are silent."
+_PRIORS = (
+    "Grey is the prior; lines are the typical subject's posterior. Where they match, the"
+    " data are silent."
+)
 _SUBJECTS = "Medians and 95% intervals. Crosses are the truth of simulated data."
 _CONTRASTS = (
-    "Effects on the typical subject, with 95% intervals. The model decides which parameter carries an"
+    "Effects on the typical subject, with 95% intervals. The model decides which"
+    " parameter carries an"
     ' effect: those under "could also be" would change the responses in much the same way.'
 )
-_CHAINS = "A tilted cloud means that two parameters trade off. Level rank lines mean that the chains agree."
+_CHAINS = (
+    "A tilted cloud means that two parameters trade off. Level rank lines mean that the"
+    " chains agree."
+)
 
 
 def _subject_figures(fit: Fit) -> Iterator[tuple[str, Figure]]:
@@ -150,9 +164,8 @@ def _subject_figures(fit: Fit) -> Iterator[tuple[str, Figure]]:
     )
     for subject in fit.trials.subjects:
         rows = by_subject[subject]
-        figure, axes = canvas.panels(2, None, (2.3, 2.1))
         # Fixed margins, since automatic layout would double the time for these many figures.
-        figure.set_layout_engine("none")
+        figure, axes = canvas.panels(2, None, (2.3, 2.1), layout=None)
         figure.subplots_adjust(left=0.135, right=0.985, bottom=0.22, top=0.97, wspace=0.42)
         bands = predictive_bands(fit.posterior, rows, None)
         for panel, relative in zip(axes, (False, True), strict=True):

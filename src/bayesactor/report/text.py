@@ -25,7 +25,10 @@ def describe_fit(fit: "Fit") -> str:
 def what_was_fitted(fit: "Fit") -> str:
     study, count = fit.study, len(fit.trials.subjects)
     subjects = f"{count} subjects, {'hierarchically' if study.pooled else 'each alone'}"
-    return f"{study.cost.name}: {fit.diagnostics['trials_used']:,} trials of {subjects if count > 1 else 'one subject'}."
+    return (
+        f"{study.cost.name}: {fit.diagnostics['trials_used']:,} trials of"
+        f" {subjects if count > 1 else 'one subject'}."
+    )
 
 
 def trust(fit: "Fit") -> str:
@@ -53,7 +56,10 @@ def adequacy(fit: "Fit") -> str:
         else ""
     )
     if record["describes_data"]:
-        return f"The model describes the data: the checks find no more misfit than chance would.{subjects}"
+        return (
+            f"The model describes the data: the checks find no more misfit than chance"
+            f" would.{subjects}"
+        )
     reasons = record["misfit"] or sorted({reason for own in misfits.values() for reason in own})
     return f"The model does not describe all of the data: {'; '.join(reasons)}.{subjects}"
 
@@ -100,8 +106,10 @@ def learned(fit: "Fit") -> list[str]:
     direction = "overshoots" if medians["bias"] > 0 else "undershoots"
     pull = ", so responses are pulled towards the middle" if medians["slope"] < 0.95 else ""
     said.append(
-        f"The median subject's responses follow the stimulus with a log-log slope of {medians['slope']:.2f}{pull}."
-        f" At a typical stimulus it {direction} by {abs(medians['bias']):.1%}, and varies by {medians['variability']:.0%}."
+        f"The median subject's responses follow the stimulus with a log-log slope of"
+        f" {medians['slope']:.2f}{pull}."
+        f" At a typical stimulus it {direction} by {abs(medians['bias']):.1%}, and varies by"
+        f" {medians['variability']:.0%}."
     )
     if fit.study.formulas:
         table = fit.contrast()
@@ -125,7 +133,8 @@ def caveats(fit: "Fit") -> list[str]:
     table, said = fit.identifiability(), []
     if names := table.loc[table["prior_driven"], "parameter"].tolist():
         said.append(
-            f"The data say little about {listed(names)}, where the interval mostly repeats the prior."
+            f"The data say little about {listed(names)}, where the interval mostly"
+            f" repeats the prior."
             " Slope, bias and variability are what they determine directly."
         )
     pairs = {

@@ -38,7 +38,7 @@ def over_cases(function: Callable[..., Array], case: Values, *arrays: Array) -> 
     """Apply a function of one scalar case to arrays that broadcast together."""
     leaves, structure = jax.tree.flatten((case, *arrays))
     leaves = jnp.broadcast_arrays(*leaves)
-    flat = jax.vmap(function)(*structure.unflatten([leaf.ravel() for leaf in leaves]))
+    flat = jax.vmap(function)(*jax.tree.unflatten(structure, [leaf.ravel() for leaf in leaves]))
     return flat.reshape(leaves[0].shape + flat.shape[1:])
 
 
@@ -75,7 +75,7 @@ def _search(problem: Problem, case: Values) -> Array:
 def _root(problem: Problem, case: Values, low: Array, high: Array, start: Array) -> Array:
     """Where the marginal cost crosses 0. Bisects whenever Newton's step makes too little way."""
 
-    def improve(state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def improve(state: Any) -> Any:
         low, high, shift, step, older_step, count = state
         marginal, curvature = marginal_and_curvature(problem, case, shift)
         low, high = jnp.where(marginal < 0, shift, low), jnp.where(marginal < 0, high, shift)

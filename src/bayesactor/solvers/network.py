@@ -45,7 +45,7 @@ class Network:
         return inside
 
     def save(self, path: str | Path) -> None:
-        arrays = {}
+        arrays: dict[str, Any] = {}
         for index, (weights, bias) in enumerate(self.layers):
             arrays |= {f"weights_{index}": weights, f"bias_{index}": bias}
         record = json.dumps({"format_version": FORMAT_VERSION, **self.record})

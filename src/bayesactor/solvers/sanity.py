@@ -28,7 +28,8 @@ def trace(cost: Cost) -> str:
             traced = jax.make_jaxpr(fresh)(np.ones((2, 3)), np.ones((2, 3)), *np.ones(len(names)))
     except Exception as error:
         raise InputError(
-            f"The cost {cost.name} cannot be used: {type(error).__name__}: {str(error).splitlines()[0]}"
+            f"The cost {cost.name} cannot be used: {type(error).__name__}:"
+            f" {str(error).splitlines()[0]}"
             " Write it with jax.numpy, with jnp.where in place of if."
         ) from error
     if [aval.shape for aval in traced.out_avals] != [(2, 3)]:
@@ -82,7 +83,8 @@ def _problem(
     if (bad := np.isnan(costs) | np.isnan(slopes)).any():
         return (
             f"returns NaN, or has a NaN slope, for the response {response[bad][0]:.3g} and the"
-            f" stimulus {stimulus[bad][0]:.3g}. Look for a root, a power or a log of a negative number."
+            f" stimulus {stimulus[bad][0]:.3g}. Look for a root, a power or a log of a"
+            f" negative number."
         )
     best_near = costs[:, far:-far].min(axis=1)
     if (np.ptp(costs, axis=1) == 0).any() or (costs[:, -1] <= best_near).any():
@@ -97,5 +99,8 @@ def _problem(
     )
     bounded_range = np.ptp(costs[:, abs(ratios) < 0.7], axis=1, keepdims=True)
     if (abs(steps) > 2 * smooth + 0.02 * bounded_range).any():
-        return "has a step, and the solver follows slopes. Smooth the step, with jax.nn.sigmoid for one."
+        return (
+            "has a step, and the solver follows slopes. Smooth the step, with"
+            " jax.nn.sigmoid for one."
+        )
     return ""

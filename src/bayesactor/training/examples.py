@@ -53,13 +53,13 @@ def measure_error(cost: Cost, model: Model, count: int, seed: int) -> dict[str, 
         own = {name: value[suspects] for name, value in values.items()}
         sides = np.exp(elementwise(Model.log_ratio, exact, own, x[suspects] + [[-_NEAR], [_NEAR]]))
         near_jump[suspects] = np.ptp(sides, axis=0) > _JUMP * sides.max(axis=0).clip(SMALL)
-    report = {
+    report: dict[str, Any] = {
         "draws": count,
         "wrong_beside_a_jump": int(near_jump.sum()),
         **_spread(errors[~near_jump]),
     }
     report["out_of_range"] = int((~elementwise(Model.covers, model, values, x)).sum())
-    if model.table == "adaptive":
+    if hasattr(model.solver, "sketch"):
         alone = np.exp(elementwise(Model.log_ratio, replace(model, table="even"), values, x))
         report["network_alone"] = _spread(abs(alone - truth) / np.maximum(truth, SMALL))
     return report

@@ -1,7 +1,6 @@
 """Building the network of any cost that is not a power error."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,7 +11,7 @@ from jax import Array
 
 from bayesactor.actor.batches import elementwise
 from bayesactor.actor.choice import general_problem
-from bayesactor.actor.model import CHECK, Model
+from bayesactor.actor.model import CHECK, LADDER, Model
 from bayesactor.errors import InputError
 from bayesactor.parameters.costs import Cost
 from bayesactor.parts.perception import perceive
@@ -63,10 +62,14 @@ def train_general(
             ' learn. Train it with the method "examples".'
         )
     else:
-        layers = [*layers[:-1], (0.1 * layers[-1][0], np.float32([[to_output(0.9)]]))]
+        layers = [*layers[:-1], (0.1 * layers[-1][0], np.full((1, 1), to_output(0.9), np.float32))]
         layers = descend(
-            layers, (features - mean) / sd, replace(model.problem, nodes=14), cases, **schedule
-        )  # type: ignore[type-var]
+            layers,
+            (features - mean) / sd,
+            general_problem(costs[0], LADDER[1].cost_nodes),
+            cases,
+            **schedule,
+        )
     bounds = {name: np.quantile(value, [2e-4, 1 - 2e-4]).tolist() for name, value in cases.items()}
     record = {"cost": costs[0].name, "method": method, "jumps": jumps, "range": bounds}
     return Network(standardised(layers, mean, sd), record)

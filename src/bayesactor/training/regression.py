@@ -72,7 +72,8 @@ def regress(
         return tuple(row[chosen] for row in rows)
 
     size, damping = _BATCH_PER_WEIGHT * flat.size, 1e-2
-    curvature, velocity = np.zeros((flat.size, flat.size)), np.zeros(flat.size)
+    curvature = np.zeros((flat.size, flat.size))
+    velocity: np.ndarray = np.zeros(flat.size)
     for _ in range(steps):
         slopes, miss, knee = (np.asarray(array) for array in normal_equations(flat, draw(size)))
         curvature = 0.6 * curvature + 0.4 * (slopes.T @ slopes) / size

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from bayesactor.trials.selection import select
 
 ROLES = ("subject", "stimulus", "response", "condition", "trial")
 BOOKKEEPING = ("source_file", "source_row", "set_aside")
-Source = str | PathLike | pd.DataFrame
+Source: TypeAlias = str | PathLike | pd.DataFrame
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +105,8 @@ def read_trials(
     if decimal not in (None, ".", ","):
         raise InputError(f'The decimal mark must be "." or ",", not "{decimal}".')
     named = dict(zip(ROLES, (subject, stimulus, response, condition, trial), strict=True))
-    tables, columns = [], {}
+    tables = []
+    columns: dict[str, str] = {}
     for sheet in _sheets(source, [stimulus or "stimulus", response or "response"]):
         found = _find_columns(sheet, named)
         tables.append(_standardise(sheet, found, decimal))
@@ -142,7 +144,7 @@ def require_rows(trials: Trials) -> None:
 
 
 def _sheets(source: Source | Sequence[Source], wanted: list[str]) -> list[Sheet]:
-    sources = list(source) if isinstance(source, list | tuple) else [source]
+    sources: list[Any] = list(source) if isinstance(source, list | tuple) else [source]
     if not sources or not all(isinstance(one, str | PathLike | pd.DataFrame) for one in sources):
         raise InputError("The trials must be a path, a pandas DataFrame, or a list of those.")
     sheets, seen = [], set()

@@ -18,6 +18,7 @@ from bayesactor.inference.samplers.transitions import (
     CHUNK,
     POPULATION_STEPS,
     TAIL_DEGREES,
+    Landscape,
     Noise,
     Position,
     Record,
@@ -34,6 +35,9 @@ _ACCEPTANCE = {"auto": 0.82, "nuts": 0.93}
 
 
 class Chains:
+    land: Landscape
+    roots: tuple[np.ndarray, np.ndarray]  # of the metric: the population's, and each subject's
+
     def __init__(
         self,
         target: Target,

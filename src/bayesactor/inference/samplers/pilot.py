@@ -14,7 +14,7 @@ from bayesactor.inference.target import Target
 _STEP = 5e-3  # in t, for central differences of single-precision densities
 _LENGTHS = np.array([1.0, 0.4, 0.1])  # tried along each Newton step
 _LONGEST = 1.5  # step, in prior sds
-# Starts for the search, in prior sds: slips against noise, prior against effort, noise against noise
+# Further starts, in prior sds: slips against noise, prior against effort, noise against noise
 _STARTS: tuple[dict[str, float], ...] = (
     {"lapse": 2.5, "sigma": -1.5, "sigma_r": -1.5, "sigma_0": -1},
     {"sigma_0": -1.5, "sigma_r": 0.5, "beta": -1},

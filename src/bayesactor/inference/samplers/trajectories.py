@@ -30,7 +30,7 @@ class Step(NamedTuple):
     gradient: Array  # at the origin
     acceptance: Array  # at the full step size
     diverging: Array
-    count: Array  # of gradients
+    gradients: Array  # how many were needed
 
 
 def nuts_step(density: Density, step_size: Array, length: Array, random: Randomness) -> Step:

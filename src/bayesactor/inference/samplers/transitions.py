@@ -107,7 +107,7 @@ def advance(
         step = kernel(density, jnp.exp(log_step), tuning.length, noise.trajectory)
         log_step += tuning.rate * (step.acceptance - tuning.acceptance)
         draw = (b, effects, _parts(land, position.population)[1])
-        outcome = (log_step, step.acceptance, step.diverging, step.count, jumped)
+        outcome = (log_step, step.acceptance, step.diverging, step.gradients, jumped)
         return (moved(step.end), log_step), Record(position, split(step.gradient), *draw, *outcome)
 
     (end, _), records = lax.scan(transition, (start, log_step), noise)
@@ -157,7 +157,7 @@ def _jump(
     present = land.chart.given(*land.hierarchy.moments(straight, log_spreads, jnp)).u(position.z)
     subjects = np.arange(len(present))
 
-    def weigh(carry: tuple[Array, Array], nth: Array) -> tuple[Any, tuple[Array, ...]]:
+    def weigh(carry: tuple[Array, Array], nth: Any) -> tuple[Any, tuple[Array, ...]]:
         # The present values come first, since they fix the population's effects.
         effects, u = carry
         b = bent(model, land, u)
