@@ -1,4 +1,4 @@
-"""How often a contrast excludes no effect when there is none: `python studies/null_effects.py N`."""
+"""How often a contrast finds an effect that is not there: `python studies/null_effects.py N`."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""The thesis's four regimes under both sets of priors: `python studies/regimes.py CASES [SEEDS]`."""
+"""The four regimes under both sets of priors: `python studies/regimes.py CASES [SEEDS]`."""
 
 import sys
 from pathlib import Path

@@ -100,7 +100,7 @@ class Recovery:
 
     @cached_property
     def confusion(self) -> pd.DataFrame:
-        """How often each column's cost scored best when the row's was true, and how often clearly."""
+        """How often each column's cost scored best when the row's was true."""
         rows = {
             true: {
                 name: sum(result.get("best") == name for result in results) for name in self.results

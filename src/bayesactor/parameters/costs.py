@@ -68,7 +68,7 @@ class Cost:
     def own_function(self) -> Callable[..., Any]:
         if self.function is None:
             raise InputError(
-                f'This needs the function of the cost "{self.name}", which a saved fit does not hold.'
+                f'This needs the function of the cost "{self.name}", which saved fits do not hold.'
                 " Give it with ba.load(path, cost=...), or with --cost FILE.py:NAME."
             )
         return self.function

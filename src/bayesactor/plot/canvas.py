@@ -35,7 +35,7 @@ def panels(
     ax: Any,
     size: tuple[float, float] = (3.4, 2.7),
     columns: int = 4,
-    layout: str | None = "constrained",
+    layout: Any = "constrained",
 ) -> tuple[Figure, list[Axes]]:
     """A single `ax` takes all panels, one over the other."""
     if ax is not None:
