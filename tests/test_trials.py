@@ -18,6 +18,7 @@ SAVED = {
     "R": '"","subject","stimulus","response"\n"1","007",1.5,1.25\n'
     '"2","007",2,2.5\n"3","010",3,2.75\n',
     "PsychoPy": CLEAN.replace("\n", ",\n").replace("response,\n", "response,\n007,,,\n"),
+    "total row": CLEAN + "Total,6.5,6.5\n",
     "missing marks": CLEAN + "010,NA,1\n010,1,NaN\n010,1,Inf\n",
 }
 

@@ -52,7 +52,7 @@ def fit_study(study: "Study", progress: Progress = silent, spread: Spread = on_t
     several = len(study.trials.subjects) > 1
     if study.settings.solver == "neural" or (study.settings.solver == "auto" and several):
         ensure_network(study.cost, progress)
-    drawn = sample(study, progress, spread)
+    drawn = sample(study, progress, spread, plenty=True)
     progress("Summarising", 1)
     from bayesactor.analysis.checks import model_checks
     from bayesactor.fit_result import Fit

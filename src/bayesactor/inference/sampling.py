@@ -1,7 +1,9 @@
 """Running a sampler until its draws can be trusted, or its budget is spent."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from bayesactor.inference.quantities import Quantity, quantities
 from bayesactor.inference.samplers.chains import CHAINS, Chains
 from bayesactor.inference.samplers.coreset import coreset_errors
 from bayesactor.inference.samplers.importance import ImportanceSampler
-from bayesactor.inference.samplers.pilot import find_pilot, unvisited_modes
+from bayesactor.inference.samplers.pilot import Pilot, find_pilot, unvisited_modes
 from bayesactor.inference.study import Study
 from bayesactor.inference.target import Target
 from bayesactor.jobs.cluster import Spread, on_threads
@@ -23,6 +25,7 @@ from bayesactor.jobs.threads import in_parallel
 _FIRST_DRAWS = 200  # in each chain
 _SLOW = 0.04  # effective draws per draw, below which the chains are tuned afresh
 _CORESET_TOLERANCE = 0.1  # as for the exact check
+_FEW_TRIALS = 600
 _IMPORTANCE_COEFFICIENTS = 16  # with more, importance sampling is not worth trying
 
 
@@ -43,13 +46,16 @@ class Sample:
         return counts | {"likelihood_tolerance": TOLERANCE} | self.checks
 
 
-def sample(study: Study, progress: Progress, spread: Spread = on_threads) -> Sample:
+def sample(
+    study: Study, progress: Progress, spread: Spread = on_threads, plenty: bool = False
+) -> Sample:
+    """With `plenty`, a lone subject gets six times the draws, where they are cheap."""
     progress("Searching for modes", 0)
     rng = np.random.default_rng(study.settings.seed)
     if study.pooled:
         return _by_chains(study, Target.of(study, ladder(study)[0]), rng, progress, None)
     if len(study.trials.subjects) == 1:
-        return _one_subject(study, rng, progress, 5 * study.settings.ess // 2)
+        return _one_subject(study, rng, progress, plenty)
     rows, done = dict(list(study.trials.used.groupby("subject"))), {}
     alone = [study.on_rows(rows[subject]) for subject in study.trials.subjects]
 
@@ -62,15 +68,21 @@ def sample(study: Study, progress: Progress, spread: Spread = on_threads) -> Sam
 
 
 def _one_of_many(task: tuple[Study, np.random.Generator]) -> Sample:
-    return _one_subject(*task, silent, 3 * task[0].settings.ess // 2)
+    return _one_subject(*task, silent, plenty=False)
 
 
-def _one_subject(study: Study, rng: np.random.Generator, progress: Progress, count: int) -> Sample:
-    """With `count` draws in each chain."""
-    target = Target.of(study, ladder(study)[0])
+def _one_subject(
+    study: Study, rng: np.random.Generator, progress: Progress, plenty: bool
+) -> Sample:
+    target, count = Target.of(study, ladder(study)[0]), 3 * study.settings.ess // 2
+    cheap = plenty and not target.model.searches and len(target.points.cell) <= _FEW_TRIALS
     small = target.hierarchy.own_variance.size <= _IMPORTANCE_COEFFICIENTS
     weighted = small and study.settings.sampler == "auto"
-    result = _by_importance(study, target, rng, progress, count) if weighted else None
+    result = (
+        _by_importance(study, target, rng, progress, count * (6 if cheap else 1))
+        if weighted
+        else None
+    )
     return result or _by_chains(study, target, rng, progress, count)
 
 
@@ -144,7 +156,9 @@ def _by_chains(
     """Each chain is thinned to `kept` draws, if that is given."""
     settings = study.settings
     chains = Chains(target, find_pilot(target), settings.sampler, rng, progress)
-    chains.warm_up()
+    with ThreadPoolExecutor(1) as idle_core:  # the chains' program compiles on one core only
+        idle_core.submit(_prepare_checks, study, target, chains.pilot)
+        chains.warm_up()
     _mend_likelihood(study, chains, spare=0.75)
     chains.discard()
     count, budget, fresh_starts = kept or _FIRST_DRAWS, settings.max_draws, 1
@@ -190,6 +204,14 @@ def _by_chains(
     return Sample(
         draws, diverging, ladder(study).index(model), found, convergence, checks, finished
     )
+
+
+def _prepare_checks(study: Study, target: Target, pilot: Pilot) -> None:
+    """Compile and import what the checks will need."""
+    draw = Draws(pilot.main.b, pilot.effects, pilot.log_spreads).take(np.s_[None, None])
+    quantities(study, target.model, draw)
+    ExactCheck(study, target, draw)
+    import_module("arviz_stats.base")
 
 
 def _mend_likelihood(study: Study, chains: Chains, spare: float) -> float:

@@ -22,10 +22,8 @@ class PowerNetworkSolver(Formula):
         shift = self.sketch(problem, case)
         if not self.polished:
             return shift
-        step = over_cases(
-            partial(_newton_step, problem), *lax.stop_gradient((case, shift.astype(float)))
-        )
-        return jnp.where(shift > FLOOR, shift + step, FLOOR)
+        start = lax.stop_gradient(shift).astype(float)
+        return over_cases(partial(_newton_step, problem), case, start)
 
     def sketch(self, problem: Problem, case: Values) -> Array:
         noiseless, features = encode(case)
@@ -34,8 +32,10 @@ class PowerNetworkSolver(Formula):
 
 
 def _newton_step(problem: Problem, case: Values, shift: Array) -> Array:
-    marginal, curvature = marginal_and_curvature(problem, case, shift)
-    return (-marginal / curvature.clip(1e-12)).clip(-0.03, 0.03)
+    """Differentiated in the case, this is the implicit function's gradient as well."""
+    marginal, curvature = marginal_and_curvature(problem, case, jnp.where(shift > FLOOR, shift, 0))
+    step = (-marginal / lax.stop_gradient(curvature).clip(1e-12)).clip(-0.1, 0.1)
+    return jnp.where(shift > FLOOR, shift + step, FLOOR)
 
 
 def encode(case: Values) -> tuple[Array, Array]:

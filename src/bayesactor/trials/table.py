@@ -18,6 +18,8 @@ from bayesactor.trials.selection import select
 
 ROLES = ("subject", "stimulus", "response", "condition", "trial")
 BOOKKEEPING = ("source_file", "source_row", "set_aside")
+_A_TOTAL = "a total, not a trial"
+_TOTALS = ("total", "totals", "grand total", "sum", "mean", "average", "median")
 Source: TypeAlias = str | PathLike | pd.DataFrame
 
 
@@ -48,7 +50,8 @@ class Trials:
     def log_stimuli(self) -> pd.Series:
         """Of every row with a positive stimulus, usable or not: the subject saw them."""
         stimulus = self.table["stimulus"]
-        return np.log(stimulus[np.isfinite(stimulus) & (stimulus > 0)])
+        seen = np.isfinite(stimulus) & (stimulus > 0) & (self.table["set_aside"] != _A_TOTAL)
+        return np.log(stimulus[seen])
 
     def column(self, name: str) -> str:
         """The table's name for a column that the user names."""
@@ -128,6 +131,9 @@ def read_trials(
         trials = trials.setting_aside(np.isinf(number), f"{role} is infinite")
         trials = trials.setting_aside(number < 0, f"{role} is negative")
     trials = trials.setting_aside(trials.table["stimulus"] == 0, "stimulus is 0")
+    subjects = trials.table["subject"]
+    totals = ~subjects.duplicated(keep=False) & subjects.map(plain).isin(_TOTALS)
+    trials = trials.setting_aside(totals, _A_TOTAL)
     require_rows(trials)
     refuse_above(trials.require("subject").nunique(), MAX_SUBJECTS, "subjects")
     return trials

@@ -1,6 +1,7 @@
 """Turning a sheet's cells into numbers and labels."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -32,7 +33,6 @@ _PATTERNS = {
     ".": re.compile(_NUMBER.format(",", r"\.") + r"|[+-]?inf(?:inity)?"),
     ",": re.compile(_NUMBER.format(".", ",") + r"|[+-]?inf(?:inity)?"),
 }
-_SAME_SIGNS = str.maketrans({"−": "-", "\u00a0": " ", "\u202f": " "})
 
 
 def decimal_mark(sheet: Sheet, columns: list[str]) -> str:
@@ -112,7 +112,7 @@ def _label(cell: Any) -> str:
 
 
 def _tidy(text: str) -> str:
-    return text.translate(_SAME_SIGNS).strip().casefold()
+    return unicodedata.normalize("NFKC", text).replace("−", "-").strip().casefold()
 
 
 def _number(cell: Any, mark: str) -> float | None:

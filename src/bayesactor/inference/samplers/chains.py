@@ -48,7 +48,8 @@ class Chains:
     ) -> None:
         self.target, self.sampler, self.rng, self.progress = target, sampler, rng, progress
         self.streams, self.acceptance = rng.spawn(CHAINS), _ACCEPTANCE[sampler]
-        self.coreset_size = 32 if np.diff(target.points.starts).max() < 400 else 64
+        largest = np.diff(target.points.starts).max()
+        self.coreset_size = 16 if largest <= 40 else 32 if largest <= 400 else 64
         self.records: list[Record] = []
         self._use_pilot(pilot)
         centre, root = np.append(pilot.effects, pilot.log_spreads), self.roots[0]
