@@ -23,7 +23,6 @@ from bayesactor.jobs.progress import Progress, silent
 from bayesactor.jobs.threads import in_parallel
 
 _FIRST_DRAWS = 200  # in each chain
-_SLOW = 0.04  # effective draws per draw, below which the chains are tuned afresh
 _CORESET_TOLERANCE = 0.1  # as for the exact check
 _FEW_TRIALS = 600
 _IMPORTANCE_COEFFICIENTS = 16  # with more, importance sampling is not worth trying
@@ -178,11 +177,7 @@ def _by_chains(
         ):
             chains.acceptance = 1 - (1 - chains.acceptance) / 2.5
             chains.retune()
-        elif (
-            may_restart
-            and fresh_starts
-            and convergence.ess_bulk.min() < _SLOW * CHAINS * min(have, kept or have)
-        ):
+        elif may_restart and fresh_starts and (shortfall - 1) * have > budget / 2:
             fresh_starts -= 1
             chains.start_over()
         elif shortfall > 1 and budget > 0:

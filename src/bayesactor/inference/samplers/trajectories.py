@@ -15,7 +15,7 @@ _MAX_DOUBLINGS = 9
 _MAX_STEPS = 200
 # A trajectory is retried with steps a third as long if its energy error passes these limits.
 # The last is the usual definition of a divergence.
-_LIMITS = (8.0, 8.0, 1000.0)
+_LIMITS = (3.5, 5.0, 1000.0)
 
 
 class Randomness(NamedTuple):
