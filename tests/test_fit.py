@@ -9,6 +9,8 @@ from scipy import stats
 
 import bayesactor as ba
 from bayesactor.inference.diagnostics import Convergence, verdict
+from bayesactor.inference.quantities import Quantity
+from bayesactor.inference.samplers.importance import Weighted
 
 GRID = np.linspace(-4.5, 4.5, 61)
 
@@ -100,6 +102,18 @@ def test_without_pooling_each_subject_is_fitted_as_if_alone(study):
     assert both.trials.subjects == ["s2", "s10"]
     assert "sigma_population" not in both.datatree["posterior"]
     assert_fits_agree(ba.fit(trials, "quadratic", where="subject=s10", vary="sigma"), both)
+
+
+def test_resampling_shows_where_the_weights_are_uneven():
+    """The top 6% of the mass sits on ten heavy draws."""
+    rng = np.random.default_rng(0)
+    b, log_weight = (
+        np.append(rng.random(4000), 1 + rng.random(10)),
+        np.repeat([0, np.log(25)], [4000, 10]),
+    )
+    draws = np.stack([Weighted(b, log_weight).resampled(4000, rng) for _ in range(4)])
+    found = Convergence.of([Quantity("x", {}, np.zeros((1, 0)), draws[..., None])])
+    assert found.ess_tail[0] < 4 * 400
 
 
 def test_the_same_seed_gives_the_same_result(one_subject):

@@ -22,13 +22,19 @@ def model_of(study: Study, solver: str, precision: Precision) -> Model:
     ranges = {name: (prior.low, prior.high) for name, prior in study.priors.items()}
     pieces = 0 if study.grid == Grid() else precision.pieces
     zeros = bool((study.trials.used["response"] == 0).any())
-    return replace(build_model(study.cost, ranges, solver, precision), pieces=pieces, zeros=zeros)
+    return replace(
+        build_model(study.cost, ranges, solver, replace(precision, pieces=0)),
+        pieces=pieces,
+        zeros=zeros,
+    )
 
 
 def ladder(study: Study) -> list[Model]:
     """The models that a fit may use, fastest first. The last ones always use the exact solver."""
     chosen = study.settings.solver
-    rungs = [(chosen, precision) for precision in LADDER]
+    rungs = [
+        (chosen, precision) for precision in (LADDER[0], replace(LADDER[0], pieces=2), *LADDER[1:])
+    ]
     rungs += [("exact", precision) for precision in (LADDER[1], LADDER[-1], CHECK)]
     return list(dict.fromkeys(model_of(study, *rung) for rung in rungs))
 

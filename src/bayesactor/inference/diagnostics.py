@@ -31,8 +31,8 @@ class Convergence(NamedTuple):
             return cls(bulk, tail, np.where(constant, 1, array_stats.rhat(rows)))
 
     def of_weighted(self, effective: np.ndarray) -> "Convergence":
-        """For draws resampled from importance weights, whose own error adds to theirs."""
-        bulk, tail = (1 / (1 / ess + 1 / effective) for ess in self[:2])
+        """For draws resampled from importance weights, which are worth `effective` draws."""
+        bulk, tail = (np.minimum(ess, effective) for ess in self[:2])
         return Convergence(bulk, tail, self.r_hat)
 
     def shortfall(self, ess: int) -> float:

@@ -49,9 +49,11 @@ class Weighted(NamedTuple):
         return float(array_stats.psislw(-self.log_weight)[1])
 
     def resampled(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        cumulative = np.cumsum(_scaled(self.log_weight))
+        """Copies of one draw stay together, so that each value's ESS reflects its own weights."""
+        order = rng.permutation(len(self.b))
+        cumulative = np.cumsum(_scaled(self.log_weight[order]))
         marks = (rng.random() + np.arange(count)) / count * cumulative[-1]
-        return self.b[rng.permutation(np.searchsorted(cumulative, marks))]
+        return self.b[order[np.searchsorted(cumulative, marks)]]
 
 
 class ImportanceSampler:
