@@ -32,9 +32,7 @@ def model_of(study: Study, solver: str, precision: Precision) -> Model:
 def ladder(study: Study) -> list[Model]:
     """The models that a fit may use, fastest first. The last ones always use the exact solver."""
     chosen = study.settings.solver
-    rungs = [
-        (chosen, precision) for precision in (LADDER[0], replace(LADDER[0], pieces=2), *LADDER[1:])
-    ]
+    rungs = [(chosen, precision) for precision in LADDER]
     rungs += [("exact", precision) for precision in (LADDER[1], LADDER[-1], CHECK)]
     return list(dict.fromkeys(model_of(study, *rung) for rung in rungs))
 
@@ -42,8 +40,10 @@ def ladder(study: Study) -> list[Model]:
 class ExactCheck:
     """The exact log-likelihood at a sample of a fit's own draws."""
 
-    def __init__(self, study: Study, target: Target, draws: Draws) -> None:
-        count = int(np.clip(_CHECKED_CELLS // len(target.cell_map.subject), *_CHECKED_DRAWS))
+    def __init__(self, study: Study, target: Target, draws: Draws, effort: int = 1) -> None:
+        count = effort * int(
+            np.clip(_CHECKED_CELLS // len(target.cell_map.subject), *_CHECKED_DRAWS)
+        )
         self.target, self.draws, self.models = target, draws.thinned(count), ladder(study)
         self.exact = self._log_likelihoods(self.models[-1])
 

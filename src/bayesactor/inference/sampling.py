@@ -213,6 +213,8 @@ def _mend_likelihood(study: Study, chains: Chains, spare: float) -> float:
     """The likelihood's error at the draws. Above `spare` tolerances, it is improved."""
     target, draws = chains.target, chains.draws
     check = ExactCheck(study, target, draws)
+    if check.error(target.model) > 0.7 * TOLERANCE:  # look closer before paying for a finer model
+        check = ExactCheck(study, target, draws, effort=4)
     of_model = check.error(target.model)
     of_coreset = coreset_errors(target, chains.coreset, draws.thinned(100)).std(axis=0).max()
     error = float(np.hypot(of_model, of_coreset))
