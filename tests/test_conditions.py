@@ -162,6 +162,16 @@ def test_reliability_tells_a_trait_from_a_state():
     assert stable["low"] > 0.8 and unstable["high"] < 0.7
 
 
+def test_reliability_refits_if_nothing_varies_by_the_column(clinic):
+    few = clinic[clinic["subject"] <= "s04"].rename(columns={"session": "the session"})
+    fit = ba.fit(few, "quadratic", fix=FIXED, pooling="none")
+    assert fit.reliability("the session")["parameter"].tolist() == ["mu_0", "sigma_r"]
+
+
+def test_a_refit_keeps_its_scale(one_subject):
+    assert ba.fit(one_subject, "quadratic", priors="thesis").refit(priors="default").scale == 1
+
+
 def test_predictions_follow_the_true_actor(study, study_fit):
     table = pd.DataFrame({"subject": "s02", "condition": ["clear", "dim"], "stimulus": 4.0})
     for row in study_fit.predict(table).itertuples():

@@ -4,13 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from helpers import LEVELS, assert_fits_agree, assert_quantiles, draws_of
+from helpers import LEVELS, REFERENCE, assert_fits_agree, assert_quantiles, draws_of
 from scipy import stats
 
 import bayesactor as ba
 from bayesactor.inference.diagnostics import Convergence, verdict
-from bayesactor.inference.quantities import Quantity
+from bayesactor.inference.quantities import Quantity, quantities
 from bayesactor.inference.samplers.importance import Weighted
+from bayesactor.inference.storage import as_dataset
 
 GRID = np.linspace(-4.5, 4.5, 61)
 
@@ -180,6 +181,14 @@ def test_a_saved_fit_opens_whole(study_fit, tmp_path):
     pd.testing.assert_frame_equal(loaded.summary(), study_fit.summary())
     pd.testing.assert_frame_equal(loaded.contrast(), study_fit.contrast())
     pd.testing.assert_frame_equal(loaded.trials.table, study_fit.trials.table, check_dtype=False)
+
+
+def test_a_fit_of_format_1_still_means_the_same():
+    fit = ba.load(REFERENCE / "format-1.nc")
+    recomputed = as_dataset(quantities(fit.study, fit.posterior.model, fit.posterior.draws))
+    xr.testing.assert_allclose(recomputed, fit.datatree["posterior"].to_dataset(), atol=1e-3)
+    assert fit.trials.subjects == ["s01", "s02", "s03", "s04"]
+    assert len(fit.contrast("sigma")) == 4
 
 
 def test_damaged_foreign_and_newer_files_are_refused(study_fit, tmp_path):

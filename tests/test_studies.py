@@ -71,6 +71,17 @@ def test_a_heavy_second_mode_gets_its_weight(shared):
         assert_quantiles(fit, draws_of(fit, "lapse"), quantiles, 1 / (share**2).sum(), sampler)
 
 
+def test_with_its_conditions_that_subject_lapses_often(shared):
+    fit = ba.fit(
+        shared / "data/xiang-numerosity/trials.csv",
+        "quadratic",
+        where="subject=s18",
+        resolution="exact",
+    )
+    assert fit.diagnostics["trustworthy"]
+    assert (draws_of(fit, "lapse") > 0.08).mean() > 0.9
+
+
 @pytest.mark.parametrize("name", ["qu-duration-coherence", "heroux-grasp-width"])
 def test_real_studies_are_trustworthy_by_default(shared, name):
     record = ba.fit(shared / "data" / name / "trials.csv").diagnostics

@@ -25,7 +25,7 @@ from bayesactor.errors import InputError
 from bayesactor.files import cache_folder, replacing
 from bayesactor.jobs.threads import in_parallel
 
-_KEPT_PROGRAMS = 300  # about a megabyte each
+_KEPT_PROGRAMS = 600  # about a megabyte each
 # The arrays here are small: a core per chain beats XLA's own threads.
 _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,

@@ -133,6 +133,8 @@ class Fit:
             raise InputError("A refit keeps its rows. To treat zeros otherwise, use ba.fit.")
         cost = find_cost(cost) if cost else self.study.cost
         kept = for_cost(asdict(self.study.settings), cost)
+        if kept["priors"] == "thesis":  # its scale stays, even if its priors go
+            kept["scale"] = self.scale
         return fit_aloud(
             self.study.with_settings(cost, check_settings(cost, kept | options)), quiet
         )

@@ -132,7 +132,8 @@ def centred_basis(count: int) -> np.ndarray:
 def parse_formula(parameter: str, text: str, trials: Trials) -> Formula:
     where = f'"{parameter} ~ {text}"'
     terms = [tuple(_variable(*part, trials) for part in term) for term in _terms(text, trials)]
-    present = {frozenset(term) for term in terms}
+    present = {frozenset(term): term for term in terms}
+    terms = list(present.values())
     for term in terms:
         if len(term) > 1 and any(frozenset(term) - {part} not in present for part in term):
             names = [variable.name for variable in term]

@@ -83,7 +83,8 @@ class Study:
         assert isinstance(vary, dict)
         for name in (name for name in vary if self.priors[name].fixed):
             raise InputError(f"{name} is {self.priors[name].text}, so it cannot vary.")
-        return vary
+        odd = {text for text in vary.values() if text in used and not text.isidentifier()}
+        return {name: f"`{text}`" if text in odd else text for name, text in vary.items()}
 
     @cached_property
     def formulas(self) -> dict[str, Formula]:
