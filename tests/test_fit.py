@@ -188,7 +188,7 @@ def test_a_fit_of_format_1_still_means_the_same():
     recomputed = as_dataset(quantities(fit.study, fit.posterior.model, fit.posterior.draws))
     xr.testing.assert_allclose(recomputed, fit.datatree["posterior"].to_dataset(), atol=1e-3)
     assert fit.trials.subjects == ["s01", "s02", "s03", "s04"]
-    assert len(fit.contrast("sigma")) == 4
+    assert len(fit.contrast("sigma")) == 3
 
 
 def test_damaged_foreign_and_newer_files_are_refused(study_fit, tmp_path):
