@@ -61,6 +61,22 @@ def test_simulation_follows_the_likelihood_with_giving_up_and_lapses(cost, own):
     )
 
 
+def test_a_narrow_target_under_wide_motor_noise_is_still_aimed_at():
+    """For a small width the chance of a hit is highest near a = exp(x - sigma_p² - width²)."""
+    rng = np.random.default_rng(0)
+    for sigma_r, sigma in zip(rng.uniform(0.3, 1, 60), rng.uniform(0.03, 0.2, 60), strict=True):
+        actor = ba.Actor(
+            "inverted_gaussian",
+            sigma=sigma,
+            sigma_0=9,
+            mu_0=1,
+            sigma_r=sigma_r,
+            width=0.06,
+            scale=1,
+        )
+        assert actor.action(1.0) == pytest.approx(np.exp(-(sigma**2) - 0.06**2), abs=0.01)
+
+
 def test_a_change_of_unit_only_rescales():
     own = {"sigma": 0.2, "sigma_0": 0.35, "sigma_r": 0.15, "beta": 0.9}
     metres = ba.Actor("inverted_gaussian+linear", mu_0=2, width=0.7, scale=1.5, **own)

@@ -28,7 +28,7 @@ def log_error_action(measurement, beta):
 
 
 @pytest.mark.parametrize(
-    "name", ["power+linear", "asymmetric_absolute+quadratic", "inverted_gaussian+quadratic"]
+    "name", ["power+linear", "asymmetric_absolute+quadratic", "inverted_gaussian"]
 )
 def test_shipped_networks_are_accurate(name):
     cost = COSTS[name]

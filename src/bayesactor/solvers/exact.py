@@ -19,6 +19,8 @@ _SCAN = np.array([FLOOR, -7, -4, -2.7, -1.9, -1.3, -0.9, -0.6, -0.4, -0.25, -0.1
 _SCAN_IN_SDS = np.array([-5, -3.5, -2.5, -1.7, -1, -0.4, 0.5, 2.5])
 # Newton's method converges quadratically, so a step this small leaves an error near its square.
 _LAST_STEP = 1e-6
+# Far out, a bounded cost is flat: slopes below this share of the central ones are only noise.
+_FLAT = 1e-6
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,8 @@ def local_minima(problem: Problem, case: Values) -> Array:
     """The lowest and the highest local minimum of one case. They may be the same, or FLOOR."""
     grid = jnp.append(_SCAN, problem.spread(case) * _SCAN_IN_SDS)
     grid = jnp.sort(jnp.clip(grid, FLOOR, CEILING))
-    falling = jax.vmap(problem.marginal, (0, None))(grid, case) < 0
+    marginals = jax.vmap(problem.marginal, (0, None))(grid, case)
+    falling = marginals < -_FLAT * jnp.where(abs(grid) <= 1, abs(marginals), 0).max()
     turns = falling[:-1] & ~falling[1:]
     cells = jnp.stack([jnp.argmax(turns), turns.size - 1 - jnp.argmax(turns[::-1])])
     low, high = (jnp.where(turns.any(), grid[cells + end], FLOOR) for end in (0, 1))

@@ -44,7 +44,7 @@ def measure_error(cost: Cost, model: Model, count: int, seed: int) -> dict[str, 
     values, log_measurement = situations(cost, count, np.random.default_rng(seed))
     x = perceive(values).log_median(log_measurement, np.log(values["mu_0"]))
     exact = exact_model(cost)
-    truth = np.exp(elementwise(Model.log_ratio, exact, values, x))
+    truth = actions(exact, values, np.exp(log_measurement)) * np.exp(-x)
     ratio = actions(model, values, np.exp(log_measurement)) * np.exp(-x)
     errors = abs(ratio - truth) / np.maximum(truth, SMALL)
     # Only a large error can come from a jump, so only those draws are looked at more closely.
@@ -60,7 +60,7 @@ def measure_error(cost: Cost, model: Model, count: int, seed: int) -> dict[str, 
     }
     report["out_of_range"] = int((~elementwise(Model.covers, model, values, x)).sum())
     if hasattr(model.solver, "sketch"):
-        alone = np.exp(elementwise(Model.log_ratio, replace(model, table="even"), values, x))
+        alone = actions(replace(model, table="even"), values, np.exp(log_measurement)) * np.exp(-x)
         report["network_alone"] = _spread(abs(alone - truth) / np.maximum(truth, SMALL))
     return report
 
