@@ -1,6 +1,7 @@
 """Checking a fit's fast likelihood against the exact one, and finding one that agrees."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -51,9 +52,17 @@ class ExactCheck:
         return float((self._log_likelihoods(model) - self.exact).std(axis=0, ddof=1).max())
 
     def better_than(self, model: Model) -> Model:
-        """The first later rung that agrees with some room to spare."""
-        later = self.models[self.models.index(model) + 1 :]
-        return next((rung for rung in later if self.error(rung) < 0.6 * TOLERANCE), self.models[-1])
+        """The first rung that agrees with room to spare; else the first that agrees at all.
+
+        A slow solver is not worth the room, so it is tried only if no fast one agrees.
+        """
+        rungs = self.models[self.models.index(model) :]
+        errors = cache(self.error)
+        for searches, share in ((False, 0.6), (False, 0.9), (True, 0.9)):
+            for rung in (rung for rung in rungs if rung.searches == searches):
+                if errors(rung) < share * TOLERANCE:
+                    return rung
+        return self.models[-1]
 
     def _log_likelihoods(self, model: Model) -> np.ndarray:
         return replace(self.target, model=model).log_likelihoods(self.draws.b, self.draws.effects)
