@@ -66,7 +66,7 @@ def test_an_own_cost_works_at_once():
 
 
 @pytest.mark.parametrize("method", ["examples", "cost"])
-def test_both_ways_of_training_learn_the_action(method, tmp_path, monkeypatch):
+def test_both_ways_of_training_learn_the_action(method, one_subject, tmp_path, monkeypatch):
     monkeypatch.setattr("bayesactor.actor.choice.cache_folder", lambda: tmp_path)
     error = ba.train(LOG_ERROR, method=method, steps=25).record["error"]
     assert error["mean"] < 2e-3 and error["network_alone"]["median"] < 0.01
@@ -75,6 +75,8 @@ def test_both_ways_of_training_learn_the_action(method, tmp_path, monkeypatch):
         np.array([1.0, 3]),
     )
     assert actor.action(measurement) == pytest.approx(log_error_action(measurement, 0.7), rel=1e-4)
+    record = ba.fit(one_subject[:30], LOG_ERROR, fix={"sigma_0": 0.35, "lapse": 0}).diagnostics
+    assert record["trustworthy"] and record["solver"] == "neural"
     changed = ba.cost(beta="Beta(8, 2)")(
         lambda r, s, beta: beta * jnp.log(r / s) ** 2 + (1 - beta) * r**1.01
     )

@@ -71,5 +71,11 @@ class Network:
         weights = b"".join(array.tobytes() for layer in self.layers for array in layer)
         return hashlib.sha256(weights).hexdigest()
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Network) and self._digest == other._digest
+
+    def __hash__(self) -> int:
+        return hash(self._digest)
+
     def __repr__(self) -> str:
         return f"Network({self.record['cost']}, {self._digest[:16]})"
