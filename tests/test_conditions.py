@@ -168,8 +168,11 @@ def test_reliability_refits_if_nothing_varies_by_the_column(clinic):
     assert fit.reliability("the session")["parameter"].tolist() == ["mu_0", "sigma_r"]
 
 
-def test_a_refit_keeps_its_scale(one_subject):
-    assert ba.fit(one_subject, "quadratic", priors="thesis").refit(priors="default").scale == 1
+def test_a_refit_keeps_its_scale():
+    values = {"sigma": 0.1, "sigma_0": 0.1, "sigma_r": 0.1, "lapse": 0}
+    trials = ba.simulate("quadratic", stimuli=[2, 2.5, 3], repeats=5, values=values)
+    fit = ba.fit(trials, "quadratic", priors="thesis", max_draws=100)
+    assert fit.refit(priors="default").scale == 1
 
 
 def test_predictions_follow_the_true_actor(study, study_fit):
