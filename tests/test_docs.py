@@ -26,4 +26,7 @@ def test_links_lead_somewhere():
                 headings = re.findall(
                     r"^#+ (.*)", (page.parent / target).read_text("utf-8"), re.MULTILINE
                 )
-                assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+                assert anchor in [
+                    re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-")
+                    for heading in headings
+                ]
