@@ -71,11 +71,13 @@ def test_a_heavy_second_mode_gets_its_weight(shared):
         assert_quantiles(fit, draws_of(fit, "lapse"), quantiles, 1 / (share**2).sum(), sampler)
 
 
-def test_with_its_conditions_that_subject_lapses_often(shared):
+@pytest.mark.parametrize("vary", [None, "none"])
+def test_that_mode_holds_most_of_the_mass(shared, vary):
     fit = ba.fit(
         shared / "data/xiang-numerosity/trials.csv",
         "quadratic",
         where="subject=s18",
+        vary=vary,
         resolution="exact",
     )
     assert fit.diagnostics["trustworthy"]

@@ -17,6 +17,8 @@ _LONGEST = 1.5  # step, in prior sds
 # Further starts, in prior sds: slips against noise, prior against effort, noise against noise
 _STARTS: tuple[dict[str, float], ...] = (
     {"lapse": 2.5, "sigma": -1.5, "sigma_r": -1.5, "sigma_0": -1},
+    {"lapse": 2.5, "sigma_0": -2, "sigma_r": -2},  # a nearly constant response, and many slips
+    {"lapse": 2.5, "sigma_0": -1.5, "sigma_r": -1.5, "sigma": 0.5},
     {"sigma_0": -1.5, "sigma_r": 0.5, "beta": -1},
     {"sigma_r": -2, "sigma": 0.5, "sigma_0": 1.5, "beta": -1.5},
     {"lapse": -1, "sigma_r": 1.5, "sigma": -0.5, "beta": 1},
