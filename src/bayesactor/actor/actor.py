@@ -28,7 +28,7 @@ class Actor:
     """A Bayesian actor, such as `Actor("quadratic", sigma=.1, sigma_0=.3, mu_0=2, sigma_r=.1)`.
 
     `scale` is the magnitude that the cost counts as 1; only costs that depend on the unit need it.
-    The solver "auto" is exact to five digits; "neural" is about a hundred times faster.
+    The solver "auto" is exact to five digits; "neural" is several times faster.
     """
 
     def __init__(
