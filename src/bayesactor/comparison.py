@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayesactor.analysis import equivalence, ranking
 from bayesactor.fit_result import Fit
+from bayesactor.inference.diagnostics import MAX_PARETO_K
 
 _ORDER = ["label", "stimulus", "response"]
 
@@ -38,7 +39,7 @@ class Comparison:
         table = table.assign(
             trustworthy=[fit.diagnostics["trustworthy"] for fit in fits],
             among_best_actors=table["model"].isin(self.best_actors),
-            high_pareto_k=[int((fit.loo["pareto_k"] > 0.7).sum()) for fit in fits],
+            high_pareto_k=[int((fit.loo["pareto_k"] > MAX_PARETO_K).sum()) for fit in fits],
             refitted=[int(fit.loo["refitted"].sum()) for fit in fits],
             equivalent_to=[", ".join(self.equivalents(name)) for name in table["model"]],
         )

@@ -12,7 +12,7 @@ def describe_table(study: Study) -> str:
     roles = ", ".join(f'{role} = "{name}"' for role, name in trials.columns.items())
     parts = [f"{len(used):,} usable trials of {len(trials.subjects)} subjects. Columns: {roles}."]
     for key in ("subject", "condition") if "condition" in used else ("subject",):
-        groups = trials.table[trials.table["set_aside"] == ""].groupby(key)
+        groups = used.groupby(key)
         table = groups.size().to_frame("trials")
         table["set aside"] = (trials.table["set_aside"] != "").groupby(trials.table[key]).sum()
         for column in ("stimulus", "response"):

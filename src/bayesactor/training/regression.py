@@ -1,8 +1,4 @@
-"""Fitting a network to solved examples by Levenberg–Marquardt.
-
-For a network this small, that is a hundred times more accurate than gradient descent in the
-same time.
-"""
+"""Fitting a network to solved examples by Levenberg–Marquardt."""
 
 from collections.abc import Callable
 from itertools import pairwise
