@@ -89,7 +89,7 @@ def test_a_rounded_response_has_its_intervals_probability(noise):
     expected = np.log(integrate.simpson(np.exp(actor.log_likelihood(5.0, grid)), x=grid, axis=0))
     points = Points.of(np.zeros(7, int), np.full(7, 5.0), response, Grid(step=1), 5.0)
     values = dict(COSTS["power+linear"].constants) | own | {"mu_0": 1.0}
-    fast = LADDER[0 if noise > 0.05 else 1]  # a fit climbs a rung where noise is far below a step
+    fast = LADDER[0 if noise > 0.05 else 3]  # a fit climbs a rung where noise is far below a step
     for solver, precision, tolerance in (("exact", CHECK, 0.002), ("auto", fast, 0.03)):
         model = replace(model_of("power+linear", solver, precision), pieces=precision.pieces)
         assert log_densities(model, values, points)[0] + points.log_jacobian == pytest.approx(

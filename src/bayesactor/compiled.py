@@ -1,7 +1,7 @@
 """Compiled JAX programs, kept in memory and in the user's cache folder.
 
 Whole executables are stored, so a later process skips tracing too, and none of JAX's global
-settings change. Programs run with 64-bit types enabled, in whichever thread calls them.
+settings change. Programs run in double precision unless their static argument has `double = False`.
 """
 
 import hashlib
@@ -31,6 +31,7 @@ _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
     "xla_cpu_enable_fast_min_max": False,
     "xla_cpu_multi_thread_eigen": False,
+    "xla_cpu_experimental_ynn_fusion_type": "",
 }
 
 _TRACED = (
@@ -51,22 +52,32 @@ def run(function: Callable[..., Any], static: Hashable, *arguments: Any) -> Any:
 
     `repr(static)` must tell apart any two values that give different programs.
     """
-    with jax.enable_x64():
-        return jax.device_get(program(function, static, *arguments)(*arguments))
+    with _precision(static):
+        return jax.device_get(_program(function, static, *arguments)(*arguments))
 
 
-def program(function: Callable[..., Any], static: Hashable, *arguments: Any) -> Any:
+def on_device(static: Hashable, arrays: Any) -> Any:
+    """Arguments that many calls share, converted once."""
+    with _precision(static):
+        return jax.device_put(arrays)
+
+
+def _precision(static: Hashable) -> Any:
+    return jax.enable_x64(getattr(static, "double", True))
+
+
+def _program(function: Callable[..., Any], static: Hashable, *arguments: Any) -> Any:
     leaves, structure = jax.tree.flatten(arguments)
     shapes = tuple(
-        (np.shape(leaf), np.dtype(getattr(leaf, "dtype", type(leaf))).char) for leaf in leaves
+        (np.shape(leaf), jax.dtypes.canonicalize_dtype(getattr(leaf, "dtype", type(leaf))).char)
+        for leaf in leaves
     )
     key = (f"{function.__module__}.{function.__qualname__}{static!r}", structure, shapes)
     with _locks[key]:
         if key not in _programs:
             digest = hashlib.sha256((_environment() + repr(key)).encode()).hexdigest()
             path = cache_folder() / "programs" / digest[:32]
-            with jax.enable_x64():
-                _programs[key] = _load(path) or _compile(partial(function, static), arguments, path)
+            _programs[key] = _load(path) or _compile(partial(function, static), arguments, path)
         return _programs[key]
 
 

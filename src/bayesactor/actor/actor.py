@@ -58,7 +58,7 @@ class Actor:
             ensure_network(self.cost, silent)
             self._model = build_model(self.cost, ranges, solver, NEURAL)
         effortless = self.cost.built_in and given.get("beta", 1) == 1
-        if scale is None and not effortless and self._exact.table != "straight":
+        if scale is None and not effortless and self._exact.table != "line":
             raise InputError(
                 f'The cost "{self.cost.name}" depends on the unit, so this actor needs a scale:'
                 " the magnitude that the cost counts as 1. The papers use scale=1; a fit's"

@@ -22,23 +22,24 @@ from bayesactor.solvers.power_problem import PowerProblem
 from bayesactor.solvers.problem import Solver
 
 Ranges = Mapping[str, tuple[float, float]]  # of each parameter; both ends equal if it is fixed
-_EVEN_NODES = 32  # beyond this many, an adaptive table does better
 
 
 def build_model(cost: Cost, ranges: Ranges, solver: str, precision: Precision) -> Model:
     if not cost.has_actor:
-        return cast(Model, Regression(precision.dtype))
+        return cast(Model, Regression())
     if cost.is_power:
         ranges = {name: (value, value) for name, value in cost.constants} | dict(ranges)
         return _power_model(cost, ranges, solver, precision)
     network = None if solver == "exact" else network_for(cost)
     if network is None:
         return Model(
-            general_problem(cost, precision.cost_nodes), ExactSolver(), "adaptive", precision
+            general_problem(cost, precision.cost_nodes), ExactSolver(), "polyline", precision
         )
     problem = general_problem(cost, precision.cost_nodes, convex=not network.record["jumps"])
-    table: Table = "even" if 0 < precision.nodes <= _EVEN_NODES else "adaptive"
-    return Model(problem, GeneralNetworkSolver(network), table, precision)
+    effortless = cost.built_in and ranges.get("beta", (1, 1)) == (1, 1)
+    curve: Table = "curve" if problem.convex or effortless else "cut curve"
+    table: Table = curve if precision.nodes else "polyline"
+    return Model(problem, GeneralNetworkSolver(network, precision.polished), table, precision)
 
 
 def general_problem(cost: Cost, nodes: int, convex: bool = False) -> GeneralProblem:
@@ -73,13 +74,19 @@ def _power_model(cost: Cost, ranges: Ranges, solver: str, precision: Precision) 
     alpha, gamma = ranges["alpha"], ranges["gamma"]
     effortless = ranges["beta"] == (1, 1)
     convex = alpha[0] >= 1 and (effortless or gamma[0] >= 1)
-    table: Table = "rising" if convex and precision.nodes else "adaptive"
+    table: Table = "curve" if convex and precision.nodes else "polyline"
     if effortless or len({*alpha, *gamma}) == 1:
-        table = "straight"
+        table = "line"
     chosen: Solver = ExactSolver()
     if solver != "neural" and cost.name in CLOSED_FORMS:
         chosen = ClosedFormSolver()
     elif solver != "exact" and convex:
         chosen = PowerNetworkSolver(shipped_network("power"), precision.polished)
     tilt = 0.5 if alpha[1] <= 1 else 1.0
-    return Model(PowerProblem(convex, precision.cost_nodes), chosen, table, precision, tilt=tilt)
+    return Model(
+        PowerProblem(convex, precision.cost_nodes, gamma == (1, 1)),
+        chosen,
+        table,
+        precision,
+        tilt=tilt,
+    )

@@ -8,47 +8,47 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from bayesactor.actor.curve import general_curve, power_curve
 from bayesactor.actor.likelihood import Observed, log_likelihood
 from bayesactor.actor.points import Anchor
-from bayesactor.actor.policy import (
-    Policy,
-    Span,
-    adaptive_policy,
-    even_policy,
-    rising_policy,
-    straight_policy,
-)
+from bayesactor.actor.policy import Line, Policy, Span
+from bayesactor.actor.polyline import adaptive_polyline
 from bayesactor.parts.perception import perceive
 from bayesactor.solvers.exact import ExactSolver
 from bayesactor.solvers.general_network import GeneralNetworkSolver
 from bayesactor.solvers.power_problem import PowerProblem
 from bayesactor.solvers.problem import Problem, Solver, Values, log_ratio
 
-Table = Literal["straight", "rising", "even", "adaptive"]
+Table = Literal["line", "curve", "cut curve", "polyline"]
 
 
 @dataclass(frozen=True)
 class Precision:
     cost_nodes: int  # of the quadrature for the expected cost
-    nodes: int  # of a rising or even table; 0: use the adaptive table whatever the cost
-    adaptive: tuple[int, int]  # nodes per round, and rounds
+    nodes: int  # of a curve; 0: use a polyline unless the policy is a line
+    crossing_nodes: int  # of the quadrature along a curve; odd
+    adaptive: tuple[int, int]  # a polyline's nodes per round, and rounds
     pieces: int  # of a rounded response's interval
-    dtype: str
-    polished: bool = False  # whether the power errors' network gets a Newton step
+    dtype: str = "float32"
+    polished: bool = False  # whether a network's answer gets exact Newton steps
 
 
 # A fit starts at the first and moves on until its likelihood agrees with EXACT.
 LADDER = (
-    Precision(12, 16, (4, 9), 1, "float32"),
-    Precision(14, 32, (6, 12), 2, "float32"),
-    Precision(12, 24, (6, 12), 2, "float32", polished=True),
-    Precision(20, 64, (10, 15), 3, "float32"),
-    Precision(20, 64, (10, 15), 3, "float32", polished=True),
+    Precision(12, 6, 3, (4, 9), 1),
+    Precision(12, 8, 5, (6, 12), 1),
+    Precision(12, 6, 3, (4, 9), 1, polished=True),
+    Precision(12, 8, 5, (6, 12), 2, polished=True),
+    Precision(14, 12, 9, (6, 12), 3, polished=True),
+    Precision(14, 0, 0, (6, 12), 2, polished=True),
+    Precision(20, 0, 0, (10, 15), 3, polished=True),
 )
-EXACT = Precision(32, 0, (16, 18), 8, "float64")
-NEURAL = Precision(16, 0, (16, 18), 8, "float64", polished=True)
-# EXACT to well within what a fit can notice, in a fifth of the time.
-CHECK = Precision(20, 0, (10, 16), 5, "float64")
+EXACT = Precision(32, 0, 0, (16, 18), 8, "float64")
+NEURAL = Precision(16, 0, 0, (16, 18), 8, "float64", polished=True)
+# EXACT to well within what a fit can notice, in a small part of the time.
+CHECK = Precision(20, 0, 0, (10, 16), 5, "float64")
+# The same for a policy that is smooth enough for a far coarser curve to agree with it.
+SMOOTH_CHECK = Precision(20, 20, 13, (10, 16), 5, "float64")
 
 
 @dataclass(frozen=True)
@@ -64,33 +64,25 @@ class Model:
     tilt: float = 1.0  # of the landmarks; an absolute error has no belief for some responses
 
     def policy(self, values: Values, span: Span) -> Policy:
-        if self.table == "straight":
-            return straight_policy(self.problem, self.solver, values)
-        if self.table == "rising":
-            assert isinstance(self.problem, PowerProblem)
-            nodes = self.precision.nodes
-            return rising_policy(self.problem, self.solver, values, span, nodes)
-        if self.table == "even":
-            assert isinstance(self.solver, GeneralNetworkSolver)
-            return even_policy(self.problem, self.solver, values, span, self.precision.nodes)
-        rounds = self.precision.adaptive
-        return adaptive_policy(self.problem, self.solver, values, span, *rounds)
+        problem, solver, nodes = self.problem, self.solver, self.precision.nodes
+        if self.table == "line":
+            return Line.of(problem, solver, values)
+        if self.table == "polyline":
+            return adaptive_polyline(problem, solver, values, span, *self.precision.adaptive)
+        if isinstance(problem, PowerProblem):
+            return power_curve(problem, solver, values, span, nodes)
+        assert isinstance(solver, GeneralNetworkSolver)
+        return general_curve(problem, solver, values, span, nodes, self.table == "cut curve")
 
     def log_likelihood(self, table: Policy, values: Values, trials: Observed) -> Array:
         return log_likelihood(
-            table,
-            values,
-            trials,
-            pieces=self.pieces,
-            zeros=self.zeros,
-            dtype=jnp.dtype(self.precision.dtype),
+            table, values, trials, pieces=self.pieces, zeros=self.zeros, precision=self.precision
         )
 
     def log_ratio(self, values: Values, x: Array) -> Array:
         """log a - x for beliefs with the log median x; GIVE_UP for giving up."""
         case, offset = self.problem.reduce(x, perceive(values).belief_sd, values)
-        solve = self.solver.sketch if self.table == "even" else self.solver.solve  # type: ignore[attr-defined]
-        return log_ratio(solve(self.problem, case), offset)
+        return log_ratio(self.solver.solve(self.problem, case), offset)
 
     def covers(self, values: Values, x: Array) -> Array:
         """Whether the solver is valid for these beliefs."""
@@ -113,15 +105,17 @@ class Model:
             **values,
             **{name: tame * values[name] for name in ("sigma", "sigma_0", "sigma_r")},
         }
+        sketch = getattr(self.solver, "sketch", self.solver.solve)
         if isinstance(self.problem, PowerProblem) and self.problem.convex:
             # Asking which belief leads to the observed responses is regular even near giving up.
             tilt, reach = self.tilt, anchor.response_sd
             along = (1 - tilt) * x + tilt * anchor.response + side * reach
             case, offset = self.problem.reduce(along, tame * perception.belief_sd, tamed, tilt)
-            ratio = getattr(self.solver, "sketch", self.solver.solve)(self.problem, case) + offset
+            ratio = sketch(self.problem, case) + offset
         else:
             tilt, reach = 0.0, anchor.stimulus_sd * perception.weight
-            ratio = jnp.log(jnp.exp(self.log_ratio(tamed, x + side * reach)) + 0.1)
+            case, offset = self.problem.reduce(x + side * reach, tame * perception.belief_sd, tamed)
+            ratio = jnp.log(jnp.exp(sketch(self.problem, case) + offset) + 0.1)
         bend = (ratio[1] - ratio[0]) / (2 * reach)
         gain = jnp.hypot(1 + (1 - tilt) * bend, 0.1) / jnp.hypot(1 - tilt * bend, 0.1)
         variance = (gain * perception.scatter) ** 2 + values["sigma_r"] ** 2
@@ -145,8 +139,13 @@ class Model:
         return isinstance(self.solver, ExactSolver)
 
     @property
+    def double(self) -> bool:
+        """Whether its programs need double precision."""
+        return self.searches or self.table == "polyline" or self.precision.dtype == "float64"
+
+    @property
     def table_nodes(self) -> int:
-        sizes = {"straight": 2, "adaptive": prod(self.precision.adaptive)}
+        sizes = {"line": 1, "polyline": prod(self.precision.adaptive)}
         return sizes.get(self.table, self.precision.nodes)
 
     @property

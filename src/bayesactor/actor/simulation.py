@@ -32,7 +32,7 @@ def actions(model: Model, values: Mapping[str, Any], measurement: np.ndarray) ->
             nodes=EXACT.cost_nodes,
             convex=problem.convex and not hasattr(problem, "function"),
         )
-        exact = replace(model, solver=ExactSolver(), problem=finer, table="adaptive")
+        exact = replace(model, solver=ExactSolver(), problem=finer, table="polyline")
         ratio = np.array(ratio, float)
         ratio[~covered] = elementwise(
             _ratio_and_cover, exact, outside, np.broadcast_to(x, ratio.shape)[~covered]

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from bayesactor.actor.choice import build_model
-from bayesactor.actor.model import CHECK, LADDER, Model, Precision
+from bayesactor.actor.model import CHECK, LADDER, SMOOTH_CHECK, Model, Precision
 from bayesactor.inference.design import Draws
 from bayesactor.inference.study import Study
 from bayesactor.inference.target import Target
@@ -15,6 +15,8 @@ from bayesactor.trials.grid import Grid
 # The sd over draws of the error in a subject's log-likelihood. Correcting for an error of this
 # size could move a posterior mean by at most a fifth of its sd.
 TOLERANCE = 0.2
+_MANY_TRIALS = 1000  # of one subject, which can notice the error of a network alone
+_WILD = 1.5  # motor noise that can by itself make an actor give up, which curves leave out
 _CHECKED_CELLS = 400  # cells times draws, within the bounds below
 _CHECKED_DRAWS = (8, 24)
 
@@ -33,8 +35,9 @@ def model_of(study: Study, solver: str, precision: Precision) -> Model:
 def ladder(study: Study) -> list[Model]:
     """The models that a fit may use, fastest first. The last ones always use the exact solver."""
     chosen = study.settings.solver
-    rungs = [(chosen, precision) for precision in LADDER]
-    rungs += [("exact", precision) for precision in (LADDER[1], LADDER[-1], CHECK)]
+    many = study.trials.used["subject"].value_counts().max() > _MANY_TRIALS
+    rungs = [(chosen, precision) for precision in LADDER if precision.polished or not many]
+    rungs += [("exact", precision) for precision in (LADDER[3], LADDER[4], LADDER[-1], CHECK)]
     return list(dict.fromkeys(model_of(study, *rung) for rung in rungs))
 
 
@@ -46,10 +49,15 @@ class ExactCheck:
             np.clip(_CHECKED_CELLS // len(target.cell_map.subject), *_CHECKED_DRAWS)
         )
         self.target, self.draws, self.models = target, draws.thinned(count), ladder(study)
-        self.exact = self._log_likelihoods(self.models[-1])
+        self.error, self._evaluated = cache(self._error), cache(self._log_likelihoods)
+        self.smooth = model_of(study, "exact", SMOOTH_CHECK)
+        if np.max(target.values(self.draws).get("sigma_r", 0)) > _WILD:
+            self.smooth = self.models[-1]
 
-    def error(self, model: Model) -> float:
-        return float((self._log_likelihoods(model) - self.exact).std(axis=0, ddof=1).max())
+    def _error(self, model: Model) -> float:
+        exact = self.smooth if model.table == "curve" else self.models[-1]
+        errors = self._evaluated(model) - self._evaluated(exact)
+        return float(errors.std(axis=0, ddof=1).max())
 
     def better_than(self, model: Model) -> Model:
         """The first rung that agrees with room to spare; else the first that agrees at all.
@@ -57,10 +65,9 @@ class ExactCheck:
         A slow solver is not worth the room, so it is tried only if no fast one agrees.
         """
         rungs = self.models[self.models.index(model) :]
-        errors = cache(self.error)
-        for searches, share in ((False, 0.6), (False, 0.9), (True, 0.9)):
+        for searches, share in ((False, 0.75), (False, 0.9), (True, 0.9)):
             for rung in (rung for rung in rungs if rung.searches == searches):
-                if errors(rung) < share * TOLERANCE:
+                if self.error(rung) < share * TOLERANCE:
                     return rung
         return self.models[-1]
 

@@ -181,6 +181,7 @@ def _by_chains(
             fresh_starts -= 1
             chains.start_over()
         elif shortfall > 1 and budget > 0:
+            chains.learn_proposals()
             continue
         else:
             model = chains.target.model
@@ -205,7 +206,7 @@ def _prepare_checks(study: Study, target: Target, pilot: Pilot) -> None:
     """Compile and import what the checks will need."""
     draw = Draws(pilot.main.b, pilot.effects, pilot.log_spreads).take(np.s_[None, None])
     quantities(study, target.model, draw)
-    ExactCheck(study, target, draw)
+    ExactCheck(study, target, draw.take(np.s_[:, [0, 0]])).error(target.model)
     import_module("arviz_stats.base")
 
 
@@ -228,7 +229,7 @@ def _mend_likelihood(study: Study, chains: Chains, spare: float) -> float:
             > _CORESET_TOLERANCE / 2
         ):
             chains.coreset_size *= 2
-    if not of_model <= 0.6 * TOLERANCE:
+    if not of_model <= 0.75 * TOLERANCE:
         chains.use_model(check.better_than(target.model))
     chains.retune()
     return error

@@ -20,12 +20,12 @@ class Valuation(NamedTuple):
     """From t to the values that a model takes: in units of `scale`, with the cost's constants."""
 
     links: Links
-    place: dict[str, Any]  # of each name along t's last axis, as a row that also converts the unit
+    units: dict[tuple[int, str], Any]  # by place along t's last axis, and name
     constants: dict[str, Any]
 
     def values(self, t: Any, xp: Any = np) -> dict[str, Any]:
         linked = self.links.values(t, xp)
-        values = {name: (linked * row).sum(axis=-1) for name, row in self.place.items()}
+        values = {name: linked[..., at] * unit for (at, name), unit in self.units.items()}
         return values | {name: xp.full(t.shape[:-1], c) for name, c in self.constants.items()}
 
 
@@ -71,8 +71,9 @@ class Target:
 
 
 def valuation_of(study: Study) -> Valuation:
-    parameters = study.cost.parameters
-    units = [1 / study.scale if parameter.has_unit else 1 for parameter in parameters.values()]
-    place = dict(zip(parameters, np.diag(np.array(units, float)), strict=True))
+    units = {
+        (at, name): np.float64(1 / study.scale if parameter.has_unit else 1)
+        for at, (name, parameter) in enumerate(study.cost.parameters.items())
+    }
     constants = {name: np.float64(value) for name, value in study.cost.constants}
-    return Valuation(study.design.links, place, constants)
+    return Valuation(study.design.links, units, constants)

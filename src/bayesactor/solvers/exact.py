@@ -49,6 +49,14 @@ def marginal_and_curvature(problem: Problem, case: Values, shift: Array) -> tupl
     return jax.jvp(lambda at: problem.marginal(at, case), (shift,), (jnp.ones_like(shift),))
 
 
+def newton_step(problem: Problem, case: Values, shift: Array) -> Array:
+    """Differentiated in the case, this is the implicit function's gradient as well."""
+    shift = lax.stop_gradient(shift).astype(float)
+    marginal, curvature = marginal_and_curvature(problem, case, jnp.where(shift > FLOOR, shift, 0))
+    step = (-marginal / lax.stop_gradient(curvature).clip(1e-12)).clip(-0.1, 0.1)
+    return jnp.where(shift > FLOOR, shift + step, FLOOR)
+
+
 def local_minima(problem: Problem, case: Values) -> Array:
     """The lowest and the highest local minimum of one case. They may be the same, or FLOOR."""
     grid = jnp.append(_SCAN, problem.spread(case) * _SCAN_IN_SDS)

@@ -17,6 +17,7 @@ from bayesactor.solvers.exact import (
     ExactSolver,
     cheapest,
     marginal_and_curvature,
+    newton_step,
     over_cases,
 )
 from bayesactor.solvers.network import Network, forward
@@ -43,26 +44,41 @@ def inputs(problem: Any, case: Values) -> Array:
 @dataclass(frozen=True)
 class GeneralNetworkSolver:
     network: Network
+    polished: bool
 
     def sketch(self, problem: Problem, case: Values) -> Array:
-        """The network alone: differentiable and very fast, with any jump smoothed over."""
-        outputs = forward(self.network.layers, inputs(problem, case))
-        ratio = to_ratio(outputs[0]).clip(0)
-        if len(outputs) > 1:
-            high = jax.nn.sigmoid(outputs[2] * 60)
-            ratio = high * ratio + (1 - high) * to_ratio(outputs[1]).clip(0)
-        return jnp.log(ratio + np.exp(FLOOR - 1)).clip(FLOOR).astype(float)
+        """The network's high minimum, whether or not it is the best: smooth and very fast."""
+        return _to_shift(self._outputs(problem, case)[0])
+
+    def acting(self, problem: Problem, case: Values) -> Array:
+        """The same, polished if this solver is."""
+        shift = self.sketch(problem, case)
+        return over_cases(partial(newton_step, problem), case, shift) if self.polished else shift
+
+    def margin(self, problem: Problem, case: Values) -> Array:
+        """Positive where the high minimum is the best."""
+        return self._outputs(problem, case)[2]
 
     def search(self, problem: Problem, case: Values) -> Array:
         case = lax.stop_gradient(case)
-        ratios = to_ratio(forward(self.network.layers, inputs(problem, case))[:2]).astype(float)
+        ratios = to_ratio(self._outputs(problem, case)[:2]).astype(float)
         return over_cases(partial(_polish, problem), case, *ratios)
 
     def attach_gradient(self, problem: Problem, case: Values, shift: Array) -> Array:
         return ExactSolver().attach_gradient(problem, case, shift)
 
     def solve(self, problem: Problem, case: Values) -> Array:
-        return self.attach_gradient(problem, case, self.search(problem, case))
+        if self.polished:
+            return self.attach_gradient(problem, case, self.search(problem, case))
+        high, *others = self._outputs(problem, case)
+        return _to_shift(jnp.where(others[1] > 0, high, others[0]) if others else high)
+
+    def _outputs(self, problem: Problem, case: Values) -> Array:
+        return forward(self.network.layers, inputs(problem, case))
+
+
+def _to_shift(output: Array) -> Array:
+    return jnp.log(to_ratio(output).clip(0) + np.exp(FLOOR - 1)).clip(FLOOR).astype(float)
 
 
 def _polish(problem: Problem, case: Values, *ratios: Array) -> Array:

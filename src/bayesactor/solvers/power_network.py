@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from bayesactor.solvers.closed_form import Formula
-from bayesactor.solvers.exact import marginal_and_curvature, over_cases
+from bayesactor.solvers.exact import newton_step, over_cases
 from bayesactor.solvers.network import Network, forward
 from bayesactor.solvers.problem import FLOOR, Problem, Values
 
@@ -22,20 +22,12 @@ class PowerNetworkSolver(Formula):
         shift = self.sketch(problem, case)
         if not self.polished:
             return shift
-        start = lax.stop_gradient(shift).astype(float)
-        return over_cases(partial(_newton_step, problem), case, start)
+        return over_cases(partial(newton_step, problem), case, shift)
 
     def sketch(self, problem: Problem, case: Values) -> Array:
         noiseless, features = encode(case)
         correction = case["spread"] * forward(self.network.layers, features)[0]
         return jnp.where(noiseless > FLOOR, jnp.maximum(noiseless + correction, FLOOR), FLOOR)
-
-
-def _newton_step(problem: Problem, case: Values, shift: Array) -> Array:
-    """Differentiated in the case, this is the implicit function's gradient as well."""
-    marginal, curvature = marginal_and_curvature(problem, case, jnp.where(shift > FLOOR, shift, 0))
-    step = (-marginal / lax.stop_gradient(curvature).clip(1e-12)).clip(-0.1, 0.1)
-    return jnp.where(shift > FLOOR, shift + step, FLOOR)
 
 
 def encode(case: Values) -> tuple[Array, Array]:
@@ -44,9 +36,9 @@ def encode(case: Values) -> tuple[Array, Array]:
         case[name].astype(jnp.float32) for name in ("effort", "spread", "overshoot")
     )
     bend, growth = ((case[name] - 1).astype(jnp.float32) for name in ("alpha", "gamma"))
-    logit = _noiseless_logit(effort, bend + 1e-9, growth + 1e-12)
+    logit = _noiseless_logit(effort, bend.clip(1e-9), growth.clip(1e-12))
     shift = -jax.nn.softplus(-logit)
-    log_price = -(bend + 1e-9) * (logit - shift)
+    log_price = -bend.clip(1e-9) * (logit - shift)
     shortfall = -shift / spread
     features = (
         4 * shortfall / (shortfall + 3) - 1,

@@ -19,6 +19,7 @@ class PowerProblem:
 
     convex: bool
     nodes: int = 32  # on each side of the kink
+    linear: bool = False  # whether `gamma` is always 1
 
     def reduce(
         self, x: Array, belief_sd: Array, values: Values, tilt: float = 0.0

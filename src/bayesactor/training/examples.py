@@ -60,7 +60,11 @@ def measure_error(cost: Cost, model: Model, count: int, seed: int) -> dict[str, 
     }
     report["out_of_range"] = int((~elementwise(Model.covers, model, values, x)).sum())
     if hasattr(model.solver, "sketch"):
-        alone = actions(replace(model, table="even"), values, np.exp(log_measurement)) * np.exp(-x)
+        alone = actions(
+            replace(model, solver=replace(model.solver, polished=False)),
+            values,
+            np.exp(log_measurement),
+        ) * np.exp(-x)
         report["network_alone"] = _spread(abs(alone - truth) / np.maximum(truth, SMALL))
     return report
 

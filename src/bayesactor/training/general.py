@@ -39,7 +39,7 @@ def train_general(
     advance: Callable[[], None],
 ) -> Network:
     """One network for costs that share a problem."""
-    model = Model(general_problem(costs[0], CHECK.cost_nodes), ExactSolver(), "adaptive", CHECK)
+    model = Model(general_problem(costs[0], CHECK.cost_nodes), ExactSolver(), "polyline", CHECK)
     drawn = [situations(cost, examples // len(costs), rng, WIDEN) for cost in costs]
     values, log_measurement = jax.tree.map(lambda *parts: np.concatenate(parts), *drawn)
     x = perceive(values).log_median(log_measurement, np.log(values["mu_0"]))
@@ -66,7 +66,7 @@ def train_general(
         layers = descend(
             layers,
             (features - mean) / sd,
-            general_problem(costs[0], LADDER[1].cost_nodes),
+            general_problem(costs[0], LADDER[-2].cost_nodes),
             cases,
             **schedule,
         )

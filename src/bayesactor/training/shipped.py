@@ -35,7 +35,7 @@ def power_network(rng: np.random.Generator, advance: Callable[[], None]) -> Netw
     values, log_measurement = jax.tree.map(lambda *parts: np.concatenate(parts), *drawn)
     x = perceive(values).log_median(log_measurement, np.log(values["mu_0"]))
     problem, tilt = PowerProblem(convex=True), rng.choice([0, 0, 0.5, 0.5, 1], len(x))
-    exact = Model(problem, ExactSolver(), "rising", EXACT)
+    exact = Model(problem, ExactSolver(), "polyline", EXACT)
     case, shift, noiseless, features = elementwise(_solved, exact, values, x, tilt)
     # Far below SMALL an action matters only where it falls smoothly, as tables then interpolate it.
     matters = np.maximum(np.minimum(np.exp(shift) / SMALL, 1), 0.2 * (case["gamma"] > 1.02))
@@ -48,7 +48,7 @@ def power_network(rng: np.random.Generator, advance: Callable[[], None]) -> Netw
     layers = regress(layers, features, *lesson, steps=_STEPS["power"], rng=rng, advance=advance)
     network = Network(layers, {"cost": "power", "range": _POWER_RANGE})
     neural = Model(
-        PowerProblem(True, NEURAL.cost_nodes), PowerNetworkSolver(network), "rising", NEURAL
+        PowerProblem(True, NEURAL.cost_nodes), PowerNetworkSolver(network, True), "polyline", NEURAL
     )
     network.record["error"] = measure_error(COSTS["asymmetric_power+power"], neural, _MEASURED, 1)
     return network

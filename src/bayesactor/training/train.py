@@ -60,7 +60,7 @@ def measured(cost: Cost, network: Network, draws: int, seed: int) -> dict[str, A
 
     problem = general_problem(cost, NEURAL.cost_nodes, convex=not network.record["jumps"])
     return measure_error(
-        cost, Model(problem, GeneralNetworkSolver(network), "adaptive", NEURAL), draws, seed
+        cost, Model(problem, GeneralNetworkSolver(network, True), "polyline", NEURAL), draws, seed
     )
 
 

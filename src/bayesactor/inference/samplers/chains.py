@@ -7,21 +7,18 @@ import jax
 import numpy as np
 
 from bayesactor.actor.model import Model
-from bayesactor.compiled import run
+from bayesactor.compiled import on_device, run
 from bayesactor.inference.design import Draws
 from bayesactor.inference.samplers.coreset import build_coreset
-from bayesactor.inference.samplers.landscape import lay_out, position_of, with_coreset
+from bayesactor.inference.samplers.density import Landscape, State
+from bayesactor.inference.samplers.landscape import lay_out, straighten, with_coreset
 from bayesactor.inference.samplers.pilot import Pilot, pilot_at
-from bayesactor.inference.samplers.trajectories import Randomness
 from bayesactor.inference.samplers.transitions import (
-    CANDIDATES,
     CHUNK,
-    POPULATION_STEPS,
-    TAIL_DEGREES,
-    Landscape,
+    Kernel,
     Noise,
-    Position,
     Record,
+    Trace,
     Tuning,
     advance,
 )
@@ -31,7 +28,8 @@ from bayesactor.jobs.threads import in_parallel
 
 CHAINS = 4
 _CORESET_DRAWS = 4  # for each point of a coreset
-_ACCEPTANCE = {"auto": 0.82, "nuts": 0.93}
+_ACCEPTANCE = {"auto": 0.8, "nuts": 0.93}
+_REMEMBERED = 15  # chunks whose trace is kept for tuning
 
 
 class Chains:
@@ -48,17 +46,20 @@ class Chains:
     ) -> None:
         self.target, self.sampler, self.rng, self.progress = target, sampler, rng, progress
         self.streams, self.acceptance = rng.spawn(CHAINS), _ACCEPTANCE[sampler]
-        largest = np.diff(target.points.starts).max()
-        self.coreset_size = 16 if largest <= 40 else 32 if largest <= 400 else 64
+        self.coreset_size = 16 if np.diff(target.points.starts).max() <= 40 else 32
+        self.most_steps, self.alone_steps, self.sweeps = 30, 3, 2
         self.records: list[Record] = []
+        self.traces: list[list[Trace]] = [[] for _ in range(CHAINS)]
         self._use_pilot(pilot)
-        centre, root = np.append(pilot.effects, pilot.log_spreads), self.roots[0]
-        shape = self.land.chart.centre.shape
-        self.positions = [
-            Position(centre + root @ rng.normal(size=len(root)), rng.normal(size=shape))
-            for _ in range(CHAINS)
+        centre, root, u = (
+            np.append(pilot.effects, pilot.log_spreads),
+            self.roots[0],
+            self.land.chart.centre,
+        )
+        self.states = [
+            State(centre + root @ rng.normal(size=len(root)), u, u, u[:, 0]) for _ in range(CHAINS)
         ]
-        self.log_steps = np.full(CHAINS, np.log(0.1))
+        self.log_steps = np.full((CHAINS, len(u) + 1), np.log(0.15))
 
     @property
     def history(self) -> Record:
@@ -68,32 +69,45 @@ class Chains:
         return self.records[0]
 
     @property
+    def trace(self) -> Trace:
+        """The same for the latest transitions."""
+        return _stacked([_joined(own, axis=0) for own in self.traces])
+
+    @property
     def draws(self) -> Draws:
         history, subjects = self.history, len(self.pilot.main.b)
-        return Draws(history.b[:, :, :subjects], history.effects, history.log_spreads)
+        population = np.split(history.population.astype(float), [len(self.pilot.effects)], axis=-1)
+        return Draws(history.b[:, :, :subjects].astype(float), *population)
 
     def warm_up(self) -> None:
         for search in (False, True) if self.pilot.effects.size else ():
-            self._tune(CHUNK, rate=0.7)
+            self._tune(CHUNK, rate=0.8)
             self._recentre(search)
-        self._tune(CHUNK, rate=0.6)
-        self._adapt_metric()
-        self._tune(2 * CHUNK, rate=0.3)
+        self._tune(2 * CHUNK, rate=0.6)
+        self._adapt()
+        self._tune(3 * CHUNK, rate=0.3)
         self.retune()
 
     def retune(self) -> None:
         """Use the draws so far as further warm-up."""
         self.refit_coreset(self.coreset_size)
-        self._adapt_metric()
-        self._tune(CHUNK, rate=0.3)
-        self.log_steps[:] = self.history.log_step[:, CHUNK // 3 :].mean()
+        self._adapt()
+        self._tune(2 * CHUNK, rate=0.3)
+        self.log_steps[:] = np.median(self.trace.log_steps[:, CHUNK // 2 :], axis=(0, 1))
+        self.learn_proposals()
 
     def start_over(self) -> None:
         """A longer warm-up, in coordinates around where the chains now are."""
         self._recentre(search=True)
-        for count in (2 * CHUNK, 4 * CHUNK):
+        for count in (4 * CHUNK, 8 * CHUNK):
             self._tune(count, rate=0.3)
             self.retune()
+
+    def learn_proposals(self) -> None:
+        visited = self.trace.visited
+        population = self.history.population[:, -visited.shape[1] :].astype(float)
+        points = visited.reshape(-1, *visited.shape[3:])
+        self.land = self.proposals.learned(self.land, points, np.concatenate(population), self.rng)
 
     def use_model(self, model: Model) -> None:
         self.target = replace(self.target, model=model)
@@ -107,38 +121,38 @@ class Chains:
         self.land = with_coreset(self.land, self.target, self.coreset)
 
     def discard(self) -> None:
-        self.records = []
+        self.records, self.traces = [], [[] for _ in range(CHAINS)]
 
     def extend(self, count: int, stage: str = "Sampling", rate: float = 0) -> None:
         """At least `count` more draws in each chain."""
-        chunks, done = -(-count // CHUNK), []
-        tuning = Tuning(*self.roots, *np.array([self.acceptance, rate, self.length]))
-        with jax.enable_x64():
-            fixed = jax.device_put((self.land, tuning))
+        chunks, done, kernel = -(-count // CHUNK), [], Kernel(self.target.model, self.sampler)
+        steering = np.array([self.acceptance, rate, self.length, self.most_steps, self.alone_steps])
+        tuning = Tuning(*self.roots, *steering, np.int32(self.sweeps))  # type: ignore[call-arg]
+        fixed = on_device(kernel, (self.land, tuning))
 
         def run_chain(chain: int) -> Record:
             def run_chunk(_: int) -> Record:
-                state = (self.positions[chain], self.log_steps[chain], self._noise(chain))
-                static = (self.target.model, self.sampler)
-                self.positions[chain], record = run(advance, static, *fixed, *state)
-                self.log_steps[chain] = record.log_step[-1]
+                noise = Noise.draw(self.land, self.sweeps, self.streams[chain])
+                start = (self.states[chain], self.log_steps[chain], noise)
+                end, record, trace = run(advance, kernel, *fixed, *start)
+                self.states[chain] = State(*(part.astype(float) for part in end))
+                self.log_steps[chain] = trace.log_steps[-1]
+                self.traces[chain] = [*self.traces[chain][1 - _REMEMBERED :], trace]
                 done.append(chain)
                 self.progress(stage, len(done) / (CHAINS * chunks))
                 return record
 
             return _joined([in_parallel(run_chunk, [n])[0] for n in range(chunks)], axis=0)
 
-        record = jax.tree.map(
-            lambda *parts: np.stack(parts), *in_parallel(run_chain, range(CHAINS))
-        )
-        self.records.append(record)
+        self.records.append(_stacked(in_parallel(run_chain, range(CHAINS))))
 
     def _tune(self, count: int, rate: float) -> None:
         self.discard()
         self.extend(count, "Warming up", rate)
 
     def _use_pilot(self, pilot: Pilot) -> None:
-        self.pilot, self.land, self.length = pilot, lay_out(self.target, pilot), 2.0
+        self.pilot, self.length = pilot, 2.0
+        self.land, self.proposals = lay_out(self.target, pilot)
         self.refit_coreset(self.coreset_size)
         count, size = self.land.chart.centre.shape
         self.roots = (
@@ -147,46 +161,22 @@ class Chains:
         )
 
     def _recentre(self, search: bool) -> None:
-        history, later = self.history, self.draws.take(np.s_[:, CHUNK // 2 :])
+        later = self.draws.take(np.s_[:, CHUNK // 2 :])
         self._use_pilot(pilot_at(self.target, Draws(*(a.mean(axis=(0, 1)) for a in later)), search))
-        last = zip(
-            history.b[:, -1], history.effects[:, -1], history.log_spreads[:, -1], strict=True
-        )
-        self.positions = [position_of(self.target, self.land, *draw)[0] for draw in last]
+        self.states = [s._replace(u=straighten(self.target, self.land, s.b)) for s in self.states]
 
-    def _adapt_metric(self) -> None:
-        history = self.history
-        (root, sds), (own_roots, own_sds) = map(
-            _better_root, self.roots, history.position, history.gradient
-        )
+    def _adapt(self) -> None:
+        self.learn_proposals()
+        position, gradient = jax.tree.map(lambda part: part.astype(float), self.trace[:2])
+        (root, sds), (own_roots, own_sds) = map(_better_root, self.roots, position, gradient)
         # The population's few wide directions are the slowest, so they get a little more speed,
         # and a trajectory is made long enough to cross them.
         self.roots = root * np.sqrt(sds), own_roots
         self.length = float(np.clip(3 * np.sqrt((sds if sds.size else own_sds).max()), 2, 8))
 
-    def _noise(self, chain: int) -> Noise:
-        rng, weights = self.streams[chain], self.land.proposal_weight
-        shape = (CHUNK, CANDIDATES + 1, weights.shape[1])
-        component = (rng.random(shape)[..., None] > weights.cumsum(axis=0)[:-1].T).sum(axis=-1)
-        z = rng.normal(size=(*shape, self.land.chart.centre.shape[1]))
-        z /= np.sqrt(rng.chisquare(TAIL_DEGREES, shape) / TAIL_DEGREES)[..., None]
-        trajectory = Randomness(
-            key=rng.integers(2**32, size=(CHUNK, 2), dtype=np.uint32),
-            momentum=rng.normal(size=(CHUNK, sum(part.size for part in self.positions[chain]))),
-            jitter=rng.uniform(0.5, 1.5, CHUNK),
-            log_uniform=-rng.exponential(size=CHUNK),
-        )
-        moves, choices = (
-            (CHUNK, POPULATION_STEPS, size) for size in self.land.population_parameter.shape
-        )
-        return Noise(
-            trajectory,
-            component,
-            z,
-            rng.gumbel(size=shape),
-            rng.normal(size=moves),
-            -rng.exponential(size=choices),
-        )
+
+def _stacked(trees: list[Any]) -> Any:
+    return jax.tree.map(lambda *parts: np.stack(parts), *trees)
 
 
 def _joined(trees: list[Any], axis: int) -> Any:

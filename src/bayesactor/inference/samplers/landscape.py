@@ -8,14 +8,13 @@ import numpy as np
 from bayesactor.compiled import bucket, run
 from bayesactor.inference.samplers.coordinates import Chart, find_bend
 from bayesactor.inference.samplers.coreset import Coreset
+from bayesactor.inference.samplers.density import Landscape, straightened
 from bayesactor.inference.samplers.pilot import Pilot
-from bayesactor.inference.samplers.transitions import Landscape, Position, locate
+from bayesactor.inference.samplers.proposals import Proposals
 from bayesactor.inference.target import Target
 
-_PRIOR_SHARE = 0.2  # of the jumps' proposals; they find what the pilot missed
 
-
-def lay_out(target: Target, pilot: Pilot) -> Landscape:
+def lay_out(target: Target, pilot: Pilot) -> tuple[Landscape, Proposals]:
     real_subjects, real_cells = len(pilot.main.b), len(target.cell_map.subject)
     subjects, cells = bucket(real_subjects), bucket(real_cells)
 
@@ -49,22 +48,14 @@ def lay_out(target: Target, pilot: Pilot) -> Landscape:
     chart = Chart.of(main, variance)
     span = by_cell(target.points.span)
     land = Landscape(target.valuation, cell_map, hierarchy, span, chart, bend, _owners(target))
-    _, straight = position_of(target, land, rival.b, pilot.effects, pilot.log_spreads)
-    # A subject without a rival mode gets a wider copy of its only one.
-    looser = np.where(has_rival, 1, 0.3)[:, None]
-    rival = rival._replace(
-        b=straight, gradient=rival.gradient * looser, curvature=rival.curvature * looser[..., None]
-    )
-    prior = main._replace(gradient=0 * main.gradient, curvature=0 * main.curvature)
-    proposals = Chart.of(jax.tree.map(lambda *parts: np.stack(parts), main, rival, prior), variance)
-    second = np.where(has_rival, 0.4, 0.25)
-    shares = np.stack([1 - _PRIOR_SHARE - second, second, np.full(subjects, _PRIOR_SHARE)])
-    return land._replace(proposals=proposals, proposal_weight=shares)
+    rival = rival._replace(b=straighten(target, land, rival.b))
+    proposals = Proposals(main, rival, has_rival, variance)
+    return proposals.unlearned(land), proposals
 
 
-def position_of(target: Target, land: Landscape, *draw: np.ndarray) -> tuple[Position, np.ndarray]:
+def straighten(target: Target, land: Landscape, b: np.ndarray) -> np.ndarray:
     bare = land._replace(proposals=None, proposal_weight=None, trials=None, weight=None)
-    return run(locate, target.model, bare, *draw)
+    return run(straightened, target.model, bare, b).astype(float)
 
 
 def with_coreset(land: Landscape, target: Target, coreset: Coreset) -> Landscape:

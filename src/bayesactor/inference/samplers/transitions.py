@@ -1,4 +1,8 @@
-"""The compiled Markov transitions: a jump for each subject, then a trajectory for everything."""
+"""The compiled Markov transitions (docs/numerics.md, "Sampling").
+
+Each has two halves: a trajectory for each subject alone, and one for everything together. Sweeps
+of jumps follow either.
+"""
 
 from typing import Any, NamedTuple
 
@@ -8,228 +12,133 @@ import numpy as np
 from jax import Array, lax
 
 from bayesactor.actor.model import Model
-from bayesactor.actor.policy import Span
-from bayesactor.inference.design import CellMap, Hierarchy
-from bayesactor.inference.samplers.coordinates import Bend, Chart, times
+from bayesactor.inference.samplers.coordinates import times
+from bayesactor.inference.samplers.density import (
+    Landscape,
+    Position,
+    State,
+    log_density,
+    position_of,
+)
+from bayesactor.inference.samplers.sweeps import SweepNoise, sweep
 from bayesactor.inference.samplers.trajectories import Randomness, nuts_step, retrying_step
-from bayesactor.inference.target import Valuation
 
-CHUNK = 20  # transitions in one call
-CANDIDATES = 5  # for each subject's jump
-POPULATION_STEPS = 12
-TAIL_DEGREES = 8  # of the Student's t that proposes them
+CHUNK = 10  # transitions in one call
+MAX_SWEEPS = 8  # in each half
+_ALONE_ACCEPTANCE = 0.75
 
 
-class Landscape(NamedTuple):
-    """The posterior as arrays. Padding subjects have no trials; padding cells have no weight."""
+class Kernel(NamedTuple):
+    model: Model
+    sampler: str
 
-    valuation: Valuation
-    cells: CellMap
-    hierarchy: Hierarchy
-    span: Span
-    chart: Chart
-    bend: Bend
-    population_parameter: Any  # of each effect and spread; none for effects in the likelihood
-    proposals: Any = None  # several charts along the first axis
-    proposal_weight: Any = None  # (proposals, subjects)
-    trials: Any = None  # the coreset, as (cells, points)
-    weight: Any = None
-
-
-class Position(NamedTuple):
-    population: Any
-    z: Any
+    @property
+    def double(self) -> bool:
+        return self.model.double
 
 
 class Tuning(NamedTuple):
-    """The metric, as square roots of covariances, and how fast to steer the step size."""
+    """The metric, as square roots of covariances, and how to spend the effort."""
 
     population_root: Any
     subject_root: Any
     acceptance: Any
-    rate: Any
-    length: Any  # of a trajectory, where the sampler does not find it by itself
+    rate: Any  # at which the step sizes are steered
+    length: Any  # of a joint trajectory, where the sampler does not find it by itself
+    most_steps: Any  # of a joint trajectory
+    alone_steps: Any
+    sweeps: Any
 
 
 class Noise(NamedTuple):
-    """The random numbers of each transition; NumPy's generator compiles in no time."""
+    """The random numbers of each half; NumPy's generator compiles in no time."""
 
     trajectory: Randomness
-    component: Any  # (candidates, subjects)
-    z: Any
-    gumbel: Any
-    population: Any
-    log_uniform: Any
+    sweeps: SweepNoise
+
+    @classmethod
+    def draw(cls, land: Landscape, sweeps: int, rng: np.random.Generator) -> "Noise":
+        halves, (subjects, size) = (CHUNK, 2), land.chart.centre.shape
+        momentum = Position((len(land.population_parameter),), (subjects, size))
+        trajectory = Randomness(
+            key=rng.integers(2**32, size=(*halves, 2), dtype=np.uint32),
+            momentum=Position(*(rng.normal(size=(*halves, *shape)) for shape in momentum)),
+            jitter=rng.uniform(0.5, 1.5, halves),
+            shrink=rng.uniform(0.1, 1, (*halves, subjects)) ** 0.5,
+            log_uniform=-rng.exponential(size=(*halves, subjects + 1)),
+        )
+        unused = np.arange(MAX_SWEEPS).clip(max=sweeps - 1)
+        drawn = SweepNoise.draw(land, (*halves, sweeps), rng)
+        return cls(trajectory, jax.tree.map(lambda part: part.take(unused, axis=2), drawn))
 
 
 class Record(NamedTuple):
-    position: Position
-    gradient: Position  # under the metric
+    """Of each transition."""
+
+    population: Any
     b: Any
-    effects: Any
-    log_spreads: Any
-    log_step: Any
-    acceptance: Any
     diverging: Any
     steps: Any
-    jumped: Any
+
+
+class Trace(NamedTuple):
+    """What tuning needs to know of each transition."""
+
+    position: Position
+    gradient: Position  # under the metric
+    log_steps: Any
+    acceptance: Any
+    visited: Any  # u, several times
 
 
 def advance(
-    static: tuple[Model, str],
-    land: Landscape,
-    tuning: Tuning,
-    start: Position,
-    log_step: Array,
-    noise: Noise,
-) -> tuple[Position, Record]:
-    """CHUNK transitions. Each record is of the state between a jump and a trajectory."""
-    model, sampler = static
-    size, kernel = start.population.size, nuts_step if sampler == "nuts" else retrying_step
+    kernel: Kernel, land: Landscape, tuning: Tuning, start: State, log_steps: Array, noise: Noise
+) -> tuple[State, Record, Trace]:
+    """CHUNK transitions. There is a step size for each subject alone, and last a joint one."""
+    nuts, joint = kernel.sampler == "nuts", np.arange(len(log_steps)) == len(log_steps) - 1
 
-    def split(q: Array) -> Position:
-        return Position(q[:size], q[size:].reshape(start.z.shape))
+    def half(carry: tuple[State, Array], given: tuple[Array, Noise]) -> tuple[Any, Any]:
+        (state, log_steps), (together, (random, jumps)) = carry, given
+        position, sizes = position_of(land, state, together), jnp.exp(log_steps)
 
-    def transition(carry: tuple[Position, Array], noise: Noise) -> tuple[Any, Record]:
-        position, log_step = carry
-        position, b, effects, jumped = _jump(model, land, position, noise)
+        def density(q: Position) -> tuple[Array, State]:
+            population = position.population + tuning.population_root @ q.population
+            moved = Position(population, position.z + times(tuning.subject_root, q.z))
+            return log_density(kernel.model, land, moved, together)
 
-        def moved(q: Array) -> Position:
-            population, z = split(q)
-            return Position(
-                position.population + tuning.population_root @ population,
-                position.z + times(tuning.subject_root, z),
+        if nuts:
+            step = nuts_step(density, sizes[-1], random)
+        else:
+            count = jnp.where(
+                together,
+                (tuning.length / sizes[-1]).clip(max=tuning.most_steps),
+                tuning.alone_steps,
             )
+            # A stiff subject keeps to short steps in the joint trajectory too.
+            own = jnp.where(
+                together, (0.6 * sizes[:-1]).clip(max=sizes[-1]), random.shrink * sizes[:-1]
+            )
+            sizes, count = jnp.append(own, together * sizes[-1]), jnp.ceil(random.jitter * count)
+            step = retrying_step(density, state, sizes, count, together, random)
+        miss = step.acceptance - jnp.where(joint, tuning.acceptance, _ALONE_ACCEPTANCE)
+        log_steps = (log_steps + tuning.rate * miss * (joint == together)).clip(-9, 0.3)
 
-        def density(q: Array) -> Array:
-            return log_density(model, land, moved(q))
+        def jump(index: Array, state: State) -> State:
+            return sweep(kernel.model, land, state, jax.tree.map(lambda part: part[index], jumps))
 
-        step = kernel(density, jnp.exp(log_step), tuning.length, noise.trajectory)
-        log_step += tuning.rate * (step.acceptance - tuning.acceptance)
-        draw = (b, effects, _parts(land, position.population)[1])
-        outcome = (log_step, step.acceptance, step.diverging, step.gradients, jumped)
-        return (moved(step.end), log_step), Record(position, split(step.gradient), *draw, *outcome)
+        state = lax.fori_loop(0, tuning.sweeps, jump, step.end)
+        record = Record(state.population, state.b, step.diverging, step.gradients)
+        visited = jnp.stack([step.end.u, state.u])
+        trace = Trace(position, step.gradient, log_steps, step.acceptance[-1], visited)
+        return (state, log_steps), (record, trace)
 
-    (end, _), records = lax.scan(transition, (start, log_step), noise)
-    return end, records
-
-
-def log_density(model: Model, land: Landscape, position: Position) -> Array:
-    straight, log_spreads = _parts(land, position.population)
-    conditional = land.chart.given(*land.hierarchy.moments(straight, log_spreads, jnp))
-    u = conditional.u(position.z)
-    b = bent(model, land, u)
-    effects = straight + land.bend.effects_shift(b - u)
-    subjects = _log_likelihoods(model, land, b, effects) + _log_priors(
-        land, b, effects, log_spreads
+    together = np.tile([nuts, True], CHUNK)
+    halves = jax.tree.map(lambda part: part.reshape(2 * CHUNK, *part.shape[2:]), noise)
+    (end, _), (records, traces) = lax.scan(half, (start, log_steps), (together, halves))
+    record, trace = jax.tree.map(lambda part: part[1::2], (records, traces))
+    visited = traces.visited.reshape(CHUNK, 4, *start.u.shape)
+    return (
+        end,
+        record._replace(steps=records.steps[::2] + record.steps),
+        trace._replace(visited=visited),
     )
-    return (subjects + conditional.log_volume).sum() - (
-        effects @ effects + log_spreads @ log_spreads
-    ) / 2
-
-
-def bent(model: Model, land: Landscape, u: Array) -> Array:
-    return land.bend.b(model, land.valuation, land.cells, u)
-
-
-def _parts(land: Landscape, population: Array) -> tuple[Array, Array]:
-    count = land.hierarchy.mean_map.shape[2]
-    return population[:count], population[count:]
-
-
-def _log_likelihoods(model: Model, land: Landscape, b: Array, effects: Array) -> Array:
-    values = land.valuation.values(land.cells.t(b, effects), jnp)
-    densities = model.log_likelihood(model.policy(values, land.span), values, land.trials)
-    by_cell = (land.weight * densities).sum(axis=1)
-    return jax.ops.segment_sum(by_cell, land.cells.subject, len(b), indices_are_sorted=True)
-
-
-def _log_priors(land: Landscape, b: Array, effects: Array, log_spreads: Array) -> Array:
-    mean, variance = land.hierarchy.moments(effects, log_spreads, jnp)
-    return -((b - mean) ** 2 / variance + jnp.log(variance)).sum(axis=-1) / 2
-
-
-def _jump(
-    model: Model, land: Landscape, position: Position, noise: Noise
-) -> tuple[Position, Array, Array, Array]:
-    """Each subject picks among its present values and fresh ones, given the population."""
-    straight, log_spreads = _parts(land, position.population)
-    present = land.chart.given(*land.hierarchy.moments(straight, log_spreads, jnp)).u(position.z)
-    subjects = np.arange(len(present))
-
-    def weigh(carry: tuple[Array, Array], nth: Any) -> tuple[Any, tuple[Array, ...]]:
-        # The present values come first, since they fix the population's effects.
-        effects, u = carry
-        b = bent(model, land, u)
-        effects = jnp.where(nth == 0, straight + land.bend.effects_shift(b - u), effects)
-        proposals = land.proposals.given(*land.hierarchy.moments(effects, log_spreads, jnp))
-        distance = (proposals.z(u) ** 2).sum(axis=-1) / TAIL_DEGREES
-        log_tails = -(TAIL_DEGREES + u.shape[1]) / 2 * jnp.log1p(distance) - proposals.log_volume
-        proposed = jax.nn.logsumexp(log_tails + jnp.log(land.proposal_weight), axis=0)
-        wanted = _log_likelihoods(model, land, b, effects) + _log_priors(
-            land, b, effects, log_spreads
-        )
-        following = proposals.u(noise.z[nth])[noise.component[nth], subjects]
-        return (effects, following), (u, b, wanted - proposed)
-
-    (effects, _), (u, b, log_weight) = lax.scan(
-        weigh, (straight, present), np.arange(CANDIDATES + 1)
-    )
-    choice = (jnp.where(jnp.isnan(log_weight), -jnp.inf, log_weight) + noise.gumbel).argmax(axis=0)
-    u, b = u[choice, subjects], b[choice, subjects]
-    effects, log_spreads = _parts(
-        land, _recentred(land, b, jnp.append(effects, log_spreads), noise)
-    )
-    return _position(land, u, b, effects, log_spreads), b, effects, choice > 0
-
-
-def _recentred(land: Landscape, b: Array, population: Array, noise: Noise) -> Array:
-    """Metropolis steps for the population given the subjects, each parameter on its own.
-
-    They cost no likelihood, and help where the trajectories, which hold z, are slow.
-    """
-    owner, hierarchy = land.population_parameter, land.hierarchy
-
-    def by_parameter(population: Array) -> tuple[Array, Array]:
-        mean, variance = hierarchy.moments(*_parts(land, population), jnp)
-        subjects = ((b - mean) ** 2 / variance + jnp.log(variance)).sum(axis=0)
-        return -(subjects @ land.cells.own_parameter + population**2 @ owner) / 2, variance
-
-    def step(state: tuple[Array, Array, Array], random: tuple[Array, ...]) -> tuple[Any, None]:
-        (population, height, variance), (z, log_uniform, spreads_move) = state, random
-        stiffness = (hierarchy.mean_map**2 / variance[..., None]).sum(axis=(0, 1))
-        spread_stiffness = (
-            2 * hierarchy.spread_log_sd**2 * (hierarchy.spread_map == 1).sum(axis=(0, 1))
-        )
-        sizes = jnp.append(
-            ~spreads_move * (1 + stiffness) ** -0.5, spreads_move * (1 + spread_stiffness) ** -0.5
-        )
-        moved = population + 1.6 * sizes * z * owner.sum(axis=1)
-        new_height, new_variance = by_parameter(moved)
-        accepted = 1.0 * (log_uniform < new_height - height)
-        variance = jnp.where(land.cells.own_parameter @ accepted, new_variance, variance)
-        return (
-            jnp.where(owner @ accepted, moved, population),
-            jnp.where(accepted, new_height, height),
-            variance,
-        ), None
-
-    if not population.size:
-        return population
-    random = (noise.population, noise.log_uniform, np.arange(POPULATION_STEPS) % 2 == 0)
-    return lax.scan(step, (population, *by_parameter(population)), random)[0][0]
-
-
-def locate(
-    model: Model, land: Landscape, b: Array, effects: Array, log_spreads: Array
-) -> tuple[Position, Array]:
-    """The position of these coefficients, and their u."""
-    # A triangular map is undone one block at a time.
-    u = lax.fori_loop(0, 3, lambda _, u: u + b - bent(model, land, u), b)
-    return _position(land, u, b, effects, log_spreads), u
-
-
-def _position(land: Landscape, u: Array, b: Array, effects: Array, log_spreads: Array) -> Position:
-    straight = effects - land.bend.effects_shift(b - u)
-    z = land.chart.given(*land.hierarchy.moments(straight, log_spreads, jnp)).z(u)
-    return Position(jnp.append(straight, log_spreads), z)

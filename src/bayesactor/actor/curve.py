@@ -1,0 +1,198 @@
+"""A smooth policy as a polynomial, integrated by Gauss–Hermite (docs/numerics.md, "The policy").
+
+The curve runs along u, which is the log action of an actor without noise, or else x itself.
+"""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from bayesactor.actor.normal import LOG_ROOT_2PI, log_mass, log_widening
+from bayesactor.actor.policy import FAR, Crossing, Span
+from bayesactor.parts.perception import perceive
+from bayesactor.solvers.general_network import GeneralNetworkSolver
+from bayesactor.solvers.power_problem import PowerProblem
+from bayesactor.solvers.problem import GIVE_UP, Problem, Solver, Values
+
+_LOWEST = -5.0  # shift of a general network; its answers below this are too rough to interpolate
+_BALANCE = 0.005  # neither noise counts as less than this share of the other
+_SCAN = np.linspace(-1, 1, 12)[:, None]  # for jumps
+
+
+class Curve(NamedTuple):
+    """log a = u + a polynomial in (q - middle)/half, which goes on straight beyond ±1."""
+
+    middle: Array
+    half: Array
+    coefficients: Array  # the highest power first
+    idle: tuple[Array, Array]
+    knee: Any = None  # exp(q) = exp(u) + exp(knee), so that q stays finite at giving up
+    growth: Any = None  # exp(x) = exp(u) + exp(knee + growth·u); without one, x = q
+    acts: tuple[Array, Array] | None = None  # the x at which jumps cut the curve off
+
+    def log_density(self, at: Crossing, precision: Any) -> Array:
+        per_x = lax.rsqrt(at.scatter**2 + (_BALANCE * at.sigma_r) ** 2)
+        per_y = lax.rsqrt(at.sigma_r**2 + (_BALANCE * at.scatter) ** 2)
+        # The nodes only have to lie where the integrand does, so they need no gradient.
+        peak, width = _peak(*lax.stop_gradient((self, at.centre, per_x, at.y, per_y)))
+        nodes, log_weights = _hermite(precision.crossing_nodes)
+        x, run, y, _ = self.point(peak + width * nodes)
+        along, up = (x - at.centre) * per_x, (y - at.y) * per_y
+        heights = log_weights - (along**2 + up**2) / 2
+        top = lax.stop_gradient(heights[len(nodes) // 2])
+        masses = jnp.exp((heights - top).clip(-60, 20)) * run
+        total = masses.sum(axis=0)
+        density = jnp.log(total * width) + top + jnp.log(per_x * per_y) - LOG_ROOT_2PI
+        if self.acts is not None:
+            mean = (masses * along).sum(axis=0) / total
+            sharpness = lax.rsqrt((masses * (along - mean) ** 2).sum(axis=0) / total + 1e-6)
+            start, end = (
+                ((edge[:, None] - at.centre) * per_x - mean) * sharpness for edge in self.acts
+            )
+            density += log_mass(start[None], end[None])
+        if at.half is None:
+            return density
+        # Within an interval the policy is taken to be straight.
+        run, rise, middle = along[-1] - along[0], up[-1] - up[0], len(nodes) // 2
+        inverse = lax.rsqrt(run**2 + rise**2 + 1e-12)
+        distance = (up[middle] * run - along[middle] * rise) * inverse
+        return density + log_widening(distance, at.half * per_y * run * inverse)
+
+    def point(self, u: Array) -> tuple[Array, Any, Array, Array]:
+        """x and its slope in u, then log a and its slope. `u` ends with (cells, trials)."""
+        x, run, q, stretch, per_t = u, 1.0, u, 1.0, 1 / self.half[:, None]
+        if self.knee is not None:
+            x, run = q, stretch = _unbent(u, self.knee[:, None], 0)
+        if self.growth is not None:
+            x, run = _unbent(u, self.knee[:, None], self.growth[:, None])
+        t = (q - self.middle[:, None]) * per_t
+        inside, (value, *rest), slope = t.clip(-1, 1), self.coefficients[..., None], 0.0
+        for coefficient in rest:
+            value, slope = value * inside + coefficient, slope * inside + value
+        return x, run, u + value + slope * (t - inside), 1 + slope * per_t * stretch
+
+
+def power_curve(
+    problem: PowerProblem, solver: Solver, values: Values, span: Span, count: int
+) -> Curve:
+    """For convex power costs. Without noise their policy is a formula, giving up included."""
+    belief_sd, alpha, gamma = perceive(values).belief_sd, values["alpha"], values["gamma"]
+    case, offset = problem.reduce(jnp.zeros_like(belief_sd), belief_sd, values)
+    steepness = (alpha - 1).clip(1e-6)
+    growth = (gamma - 1) / steepness
+    bends = (growth < 0.7) & (alpha > gamma)
+    knee = jnp.where(bends, case["effort"] / steepness, -30).clip(-30, 10)
+    growth = None if problem.linear else jnp.where(bends, growth, 0)
+
+    low, high = _reach(values, span, 2)
+    ends = jnp.stack([jnp.minimum(low, span.response_low), jnp.maximum(high, span.response_high)])
+    low, high = lax.stop_gradient(_unbent(ends, knee, 0)[0])
+    half = (high - low) / 2 + 0.05
+    q = low + half + half * _chebyshev(count)[0]
+    u = q + jnp.log(-jnp.expm1(knee - q))
+    x = q if growth is None else _unbent(u, knee, growth)[0]
+    shift = solver.solve(problem, problem.reduce(x, belief_sd, values)[0])
+
+    # At giving up the error's pull is 1, so the edge is where the effort's price is 1 too.
+    price, rate = case["effort"] + (gamma - 1) * (GIVE_UP - offset), alpha - gamma
+    edge = jnp.clip(price / jnp.where(abs(rate) > 1e-9, rate, 1e-9), -FAR, FAR)
+    idle = jnp.where(rate > -1e-9, -FAR, edge)[None], jnp.where(rate > -1e-9, edge, FAR)[None]
+    return Curve(low + half, half, _through(x - u + shift + offset), idle, knee, growth)
+
+
+def general_curve(
+    problem: Problem,
+    solver: GeneralNetworkSolver,
+    values: Values,
+    span: Span,
+    count: int,
+    jumps: bool,
+) -> Curve:
+    """For any cost with a network. Beyond a jump the actor is taken to give up."""
+    belief_sd = perceive(values).belief_sd
+
+    def case_at(x: Array) -> Values:
+        return problem.reduce(x, belief_sd, values)[0]
+
+    (low, high), acts = _reach(values, span, 2.5), None
+    far = jnp.full_like(low, FAR)
+    if jumps:
+        acts = _between_jumps(
+            lambda x: solver.margin(problem, case_at(x)), *_reach(values, span, 5)
+        )
+        low, high = (jnp.clip(end, *lax.stop_gradient(acts)) for end in (low, high))
+    middle, half = (low + high) / 2, (high - low) / 2 + 0.01
+    shift = solver.acting(problem, case_at(middle + half * _chebyshev(count)[0]))
+    start, end = acts or (-far, far)
+    return Curve(
+        middle,
+        half,
+        _through(shift.clip(_LOWEST)),
+        (jnp.stack([-far, end]), jnp.stack([start, far])),
+        acts=acts,
+    )
+
+
+def _between_jumps(margin: Any, low: Array, high: Array) -> tuple[Array, Array]:
+    """The first and the last x with a positive margin; far away if that lies beyond the range."""
+    step = (high - low) / (len(_SCAN) - 1)
+    scanned = lax.stop_gradient(margin((low + high) / 2 + (high - low) / 2 * _SCAN))
+    inner = jnp.stack(
+        [(scanned > 0).argmax(axis=0), len(_SCAN) - 1 - (scanned[::-1] > 0).argmax(axis=0)]
+    )
+    outward = np.array([[-1], [1]])
+    x, reach = low + step * (inner + outward / 2), outward * step / 4
+    for _ in range(2):
+        x, reach = x + jnp.where(margin(x) > 0, reach, -reach), reach / 2
+    x = lax.stop_gradient(x)
+    before, after = margin(jnp.stack([x - 2 * reach, x + 2 * reach]))
+    edge = x + 2 * reach * ((before + after) / (before - after).clip(1e-6)).clip(-2, 2)
+    edge = jnp.where(jnp.stack([scanned[0], scanned[-1]]) > 0, outward * FAR, edge)
+    start, end = jnp.where((scanned > 0).any(axis=0), edge, -20 + outward)
+    return start, end
+
+
+def _reach(values: Values, span: Span, sds: float) -> tuple[Array, Array]:
+    (low, high), margin = span.beliefs(values), sds * perceive(values).scatter
+    return lax.stop_gradient((low - margin, high + margin))
+
+
+def _unbent(u: Array, knee: Array, growth: Any) -> tuple[Array, Array]:
+    excess = (knee + (growth - 1) * u).clip(-30, 30)
+    total = 1 + jnp.exp(excess)
+    return u + jnp.log(total), growth + (1 - growth) / total
+
+
+def _peak(curve: Curve, centre: Array, per_x: Array, y: Array, per_y: Array) -> tuple[Array, Array]:
+    """Where along the curve the integrand is highest, and its sd there, by Newton's method."""
+    u, growth = (
+        y - curve.coefficients[-1][:, None],
+        0 if curve.growth is None else curve.growth[:, None],
+    )
+    for _ in range(2 if curve.knee is None else 3):
+        x, run, action, rise = curve.point(u)
+        pull, turn = (x - centre) * per_x**2, (run - growth) * (1 - run)
+        slope = pull * run + (action - y) * rise * per_y**2
+        variance = 1 / ((run * per_x) ** 2 + (rise * per_y) ** 2 + (pull * turn).clip(0) + 0.01)
+        u -= ((slope - (1 - run) * (1 - growth)) * variance).clip(-2, 2)
+    return u, jnp.sqrt(variance)
+
+
+def _through(heights: Array) -> Array:
+    return jnp.matmul(_chebyshev(len(heights))[1], heights, precision="highest")
+
+
+@cache
+def _chebyshev(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The nodes, and the matrix from values there to coefficients."""
+    nodes = np.polynomial.chebyshev.chebpts1(count)
+    return nodes[:, None], np.linalg.inv(np.vander(nodes))
+
+
+@cache
+def _hermite(count: int) -> tuple[np.ndarray, np.ndarray]:
+    nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+    return nodes[:, None, None], (np.log(weights / weights.sum()) + nodes**2 / 2)[:, None, None]

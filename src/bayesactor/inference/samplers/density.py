@@ -1,0 +1,96 @@
+"""The posterior of a study as a function that the chains can follow."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from bayesactor.actor.model import Model
+from bayesactor.actor.policy import Span
+from bayesactor.inference.design import CellMap, Hierarchy
+from bayesactor.inference.samplers.coordinates import Bend, Chart, Conditional
+from bayesactor.inference.target import Valuation
+
+
+class Landscape(NamedTuple):
+    """The posterior as arrays. Padding subjects have no trials; padding cells have no weight."""
+
+    valuation: Valuation
+    cells: CellMap
+    hierarchy: Hierarchy
+    span: Span
+    chart: Chart
+    bend: Bend
+    population_parameter: Any  # of each effect and spread; none for effects in the likelihood
+    proposals: Any = None  # several charts along the first axis
+    proposal_weight: Any = None  # (proposals, subjects)
+    trials: Any = None  # the coreset, as (cells, points)
+    weight: Any = None
+
+    def parts(self, population: Array) -> tuple[Array, Array]:
+        """The effects and the log spreads."""
+        count = self.hierarchy.mean_map.shape[2]
+        return population[:count], population[count:]
+
+    def moments(self, population: Array) -> tuple[Array, Array]:
+        return self.hierarchy.moments(*self.parts(population), jnp)
+
+    def conditional(self, population: Array) -> Conditional:
+        return self.chart.given(*self.moments(population))
+
+    def log_priors(self, b: Array, population: Array) -> Array:
+        """Of each coefficient of each subject."""
+        mean, variance = self.moments(population)
+        return -((b - mean) ** 2 / variance + jnp.log(variance)) / 2
+
+
+class State(NamedTuple):
+    population: Any
+    u: Any
+    b: Any
+    log_likelihood: Any  # of each subject
+
+
+class Position(NamedTuple):
+    population: Any
+    z: Any
+
+
+def log_density(
+    model: Model, land: Landscape, position: Position, together: Array
+) -> tuple[Array, State]:
+    """Each subject's term, then the population's. Only `together` does that follow the subjects."""
+    conditional = land.conditional(position.population)
+    u = conditional.u(position.z)
+    b = bent(model, land, u)
+    population = position.population + _following(land, b - u, together)
+    likelihoods = log_likelihoods(model, land, b, population)
+    subjects = likelihoods + land.log_priors(b, population).sum(axis=-1) + conditional.log_volume
+    return jnp.append(subjects, -(population**2).sum() / 2), State(population, u, b, likelihoods)
+
+
+def position_of(land: Landscape, state: State, together: Array) -> Position:
+    population = state.population - _following(land, state.b - state.u, together)
+    return Position(population, land.conditional(population).z(state.u))
+
+
+def bent(model: Model, land: Landscape, u: Array) -> Array:
+    return land.bend.b(model, land.valuation, land.cells, u)
+
+
+def straightened(model: Model, land: Landscape, b: Array) -> Array:
+    """The u that `bent` takes to b. A triangular map is undone one block at a time."""
+    return lax.fori_loop(0, 3, lambda _, u: u + b - bent(model, land, u), b)
+
+
+def log_likelihoods(model: Model, land: Landscape, b: Array, population: Array) -> Array:
+    values = land.valuation.values(land.cells.t(b, land.parts(population)[0]), jnp)
+    densities = model.log_likelihood(model.policy(values, land.span), values, land.trials)
+    by_cell = (land.weight * densities).sum(axis=1)
+    return jax.ops.segment_sum(by_cell, land.cells.subject, len(b), indices_are_sorted=True)
+
+
+def _following(land: Landscape, displacement: Array, together: Array) -> Array:
+    shift = jnp.where(together, land.bend.effects_shift(displacement), 0)
+    return jnp.pad(shift, (0, land.hierarchy.spread_map.shape[2]))
