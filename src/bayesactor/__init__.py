@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from bayesactor.fit_result import load as load
     from bayesactor.fitting import fit as fit
     from bayesactor.parts.own_cost import cost as cost
+    from bayesactor.parts.own_part import part as part
     from bayesactor.planning import plan as plan
     from bayesactor.recovery import recover as recover
     from bayesactor.report.page import write_report as write_report
@@ -33,6 +34,7 @@ _HOMES = {
     "cost": "parts.own_cost",
     "fit": "fitting",
     "load": "fit_result",
+    "part": "parts.own_part",
     "plan": "planning",
     "read_trials": "trials.table",
     "recover": "recovery",

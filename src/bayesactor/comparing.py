@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bayesactor.errors import InputError
-from bayesactor.inference.request import trials_from, without_reading
+from bayesactor.inference.request import of_settings, trials_from
 from bayesactor.inference.settings import Settings, assignments, check_settings, for_cost, formulas
 from bayesactor.jobs.cluster import Spread, workers
 from bayesactor.jobs.progress import Progress, notices, progress_bar
@@ -48,7 +48,7 @@ def compare(
     ]
     if any(fitted) and (options or not all(fitted)):
         raise InputError("Compare either fits or a table. Fits bring their own trials and options.")
-    chosen = _costs(costs, () if any(fitted) else DEFAULT_COSTS)
+    chosen = _costs(costs, () if any(fitted) else DEFAULT_COSTS, options)
     if any(fitted):
         fits = _same_trials(given, chosen)
         first = next(iter(fits.values())).study
@@ -57,14 +57,16 @@ def compare(
             cost: check_settings(cost, for_cost(asdict(first.settings), cost)) for cost in chosen
         }
     else:
-        fits, plans = {}, _plans(chosen, without_reading(options))
+        fits, plans = {}, _plans(chosen, of_settings(options))
         table = trials_from(trials, options)
         from bayesactor.inference.study import Study
 
         lead = next((cost for cost in chosen if cost.has_actor), chosen[0])
         first = Study.prepare(table, lead, plans[lead])
     studies = {
-        cost.name: first.with_settings(cost, plan) for cost, plan in plans.items() if cost.has_actor
+        cost.label: first.with_settings(cost, plan)
+        for cost, plan in plans.items()
+        if cost.has_actor
     }
     everyone = [first, *studies.values(), *(fit.study for fit in fits.values())]
     yardsticks = [YARDSTICKS["regression"], *(cost for cost in chosen if not cost.has_actor)]
@@ -72,7 +74,7 @@ def compare(
         notices.warning("A regression cannot describe giving up, so there is no yardstick.")
     else:
         studies |= {
-            cost.name: _yardstick(cost, everyone) for cost in yardsticks if cost.name not in fits
+            cost.label: _yardstick(cost, everyone) for cost in yardsticks if cost.label not in fits
         }
     for notice in first.notices():
         notices.warning(notice)
@@ -80,11 +82,15 @@ def compare(
         return _run(fits, studies, Path(out) if out else None, spread, progress)
 
 
-def _costs(costs: Any, default: Sequence[str]) -> list[Cost]:
+def _costs(costs: Any, default: Sequence[str], options: Mapping[str, Any]) -> list[Cost]:
     names = default if costs is None else costs.split(",") if isinstance(costs, str) else costs
     names = [one for name in names for one in (COSTS if name == "all" else [name])]
-    found = list(dict.fromkeys(find_cost(name) for name in names))
-    if len({cost.name for cost in found}) < len(found) or (default and not found):
+    found = list(
+        dict.fromkeys(
+            find_cost(name, None if str(name).strip() in YARDSTICKS else options) for name in names
+        )
+    )
+    if len({cost.label for cost in found}) < len(found) or (default and not found):
         raise InputError("Give at least one cost to compare, and each a name of its own.")
     return found
 
@@ -150,7 +156,7 @@ def _same_trials(given: Sequence[Any], costs: Sequence[Cost]) -> dict[str, "Fit"
             raise InputError(
                 f"{places[0]} and {place} cannot be compared: {reason}. Refit one of them."
             )
-    names = [fit.study.cost.name for fit in fits]
+    names = [fit.study.cost.label for fit in fits]
     return {
         f"{name} ({place})" if names.count(name) > 1 else name: fit
         for name, place, fit in zip(names, places, fits, strict=True)
@@ -167,7 +173,7 @@ def _run(
     from bayesactor.comparison import Comparison
     from bayesactor.report.folder import write_fit
 
-    folders = {name: out / re.sub(r"[^\w+]", "_", name) for name in studies} if out else {}
+    folders = {name: out / re.sub(r"[^\w+=]", "_", name) for name in studies} if out else {}
     fits |= {name: fit for name in folders if (fit := _finished(folders[name], studies[name]))}
     open_, failures = [name for name in studies if name not in fits], {}
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesactor.analysis import equivalence, ranking
+from bayesactor.analysis.shares import CostShares, cost_shares
 from bayesactor.fit_result import Fit
 from bayesactor.inference.diagnostics import MAX_PARETO_K
 
@@ -35,7 +36,7 @@ class Comparison:
         """One row for each model, best first (docs/comparing.md)."""
         table = ranking.rank(self.scores, self.scores.index)
         fits = [self.fits[name] for name in table["model"]]
-        table.insert(1, "cost", [fit.study.cost.name for fit in fits])
+        table.insert(1, "cost", [fit.study.cost.label for fit in fits])
         table = table.assign(
             trustworthy=[fit.diagnostics["trustworthy"] for fit in fits],
             among_best_actors=table["model"].isin(self.best_actors),
@@ -62,6 +63,13 @@ class Comparison:
         ]
 
     @cached_property
+    def shares(self) -> CostShares:
+        """If each subject has a cost of its own: which one, and how common each is."""
+        return cost_shares(
+            self.scores[self.actors].groupby(level=0, sort=False).sum(), self.equivalents
+        )
+
+    @cached_property
     def actors(self) -> list[str]:
         """Best first."""
         ranked = self.scores.sum().sort_values(ascending=False).index
@@ -70,8 +78,8 @@ class Comparison:
     @cached_property
     def expected_losses(self) -> pd.DataFrame:
         """The ELPD that each column's model would lose on this design if the row's were true."""
-        if len(self.actors) < 2:
-            return pd.DataFrame(0.0, self.actors, self.actors)
+        if not self.actors:
+            return pd.DataFrame()
         return equivalence.expected_losses(
             {name: self.fits[name].posterior for name in self.actors}
         )

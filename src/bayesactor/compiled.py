@@ -34,11 +34,19 @@ _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_experimental_ynn_fusion_type": "",
 }
 
+# These compile in less than half the time, and run about a quarter slower.
+_QUICK: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False, "xla_backend_optimization_level": 1}
+
 _TRACED = (
     "actor/*.py",
     "parts/*.py",
     "solvers/*.py",
-    "inference/**/*.py",
+    "inference/design.py",
+    "inference/target.py",
+    *(
+        f"inference/samplers/{n}.py"
+        for n in ("coordinates", "density", "importance", "sweeps", "trajectories", "transitions")
+    ),
     "parameters/*.py",
     "compiled.py",
 )
@@ -77,7 +85,7 @@ def _program(function: Callable[..., Any], static: Hashable, *arguments: Any) ->
         if key not in _programs:
             digest = hashlib.sha256((_environment() + repr(key)).encode()).hexdigest()
             path = cache_folder() / "programs" / digest[:32]
-            _programs[key] = _load(path) or _compile(partial(function, static), arguments, path)
+            _programs[key] = _load(path) or _compile(function, static, arguments, path)
         return _programs[key]
 
 
@@ -104,9 +112,12 @@ def bucket(count: int) -> int:
     return count if count <= 2 else -(-count // step) * step
 
 
-def _compile(function: Callable[..., Any], arguments: tuple[Any, ...], path: Path) -> Any:
-    options = _CPU_OPTIONS if jax.default_backend() == "cpu" else {}
-    compiled = jax.jit(function).lower(*arguments).compile(options)
+def _compile(
+    function: Callable[..., Any], static: Hashable, arguments: tuple[Any, ...], path: Path
+) -> Any:
+    options = _CPU_OPTIONS | ({} if getattr(static, "long_running", False) else _QUICK)
+    lowered = jax.jit(partial(function, static)).lower(*arguments)
+    compiled = lowered.compile(options if jax.default_backend() == "cpu" else {})
     with suppress(OSError, InputError):  # a cache that cannot be written only costs time
         payload = pickle.dumps(serialize_executable.serialize(compiled))
         with replacing(path) as draft:

@@ -25,7 +25,8 @@ from bayesactor.inference import storage
 from bayesactor.inference.posterior import Posterior
 from bayesactor.inference.settings import check_settings, for_cost, whole
 from bayesactor.inference.study import Study
-from bayesactor.parameters.costs import Cost, find_cost
+from bayesactor.parameters.costs import YARDSTICKS, Cost, find_cost
+from bayesactor.parameters.parts import KINDS, without_parts
 from bayesactor.trials.table import Trials
 
 
@@ -131,7 +132,9 @@ class Fit:
 
         if "zeros" in options:
             raise InputError("A refit keeps its rows. To treat zeros otherwise, use ba.fit.")
-        cost = find_cost(cost) if cost else self.study.cost
+        kept_parts = {} if cost in YARDSTICKS else vars(self.study.cost.parts)
+        cost = find_cost(cost or self.study.cost, kept_parts | options)
+        options = without_parts(options)
         kept = for_cost(asdict(self.study.settings), cost)
         if kept["priors"] == "thesis":  # its scale stays, even if its priors go
             kept["scale"] = self.scale
@@ -151,15 +154,16 @@ class Fit:
         return describe_fit(self)
 
 
-def load(path: str | Path, cost: Any = None) -> Fit:
-    """Open a saved fit. If it has your own cost, predictions and refits need that `cost` again."""
+def load(path: str | Path, cost: Any = None, **parts: Any) -> Fit:
+    """Open a saved fit. Predictions and refits need your own `cost` again, or your own parts."""
+    for name in parts.keys() - KINDS:
+        raise InputError(f'There is no option "{name}".')
     tree = storage.read_tree(Path(path))
     study = storage.study_of(tree)
-    if cost is not None:
-        given = find_cost(cost)
-        if (given.name, given.fingerprint) != (study.cost.name, study.cost.fingerprint):
-            raise InputError(
-                f'{path} was fitted with "{study.cost.name}", and this is not the same function.'
-            )
-        study = replace(study, cost=given)
-    return Fit(tree, study)
+    stored = study.cost
+    given = replace(stored if cost is None else find_cost(cost), parts=stored.parts.changed(parts))
+    if given != stored:
+        raise InputError(
+            f'{path} was fitted with "{stored.label}", and this is not the same function.'
+        )
+    return Fit(tree, replace(study, cost=given))

@@ -63,7 +63,7 @@ def plan(
         row["failed"] = sum(not result["trustworthy"] for own in found.values() for result in own)
         if first.rivals:
             row["tells_costs_apart"] = np.mean(
-                [r.get("best") == first.study.cost.name and r["clear"] for r in found["assumed"]]
+                [r.get("best") == first.study.cost.label and r["clear"] for r in found["assumed"]]
             )
         for column, kind in (
             (("power", "assumed"), ("false_positives", "null")) if first.contrast else ()
@@ -140,7 +140,7 @@ def _from_pilot(path: Path) -> dict[str, Any]:
 def _replicates(name: str, stated: dict[str, Any]) -> dict[str, list[Replicate]]:
     try:
         cost, count = (
-            find_cost(stated.pop("cost", DEFAULT_COST)),
+            find_cost(stated.pop("cost", DEFAULT_COST), stated),
             whole("datasets", stated.pop("datasets", 20)),
         )
         values, spread, rival, contrast = (
@@ -149,7 +149,7 @@ def _replicates(name: str, stated: dict[str, Any]) -> dict[str, list[Replicate]]
         study = planned_study(cost, None, stated)
         rivals = [
             study.with_settings(c, check_settings(c, for_cost(asdict(study.settings), c)))
-            for c in map(find_cost, filter(None, [rival]))
+            for c in ([find_cost(rival, stated)] if rival else [])
         ]
         parameter, _, term = (part.strip() for part in str(contrast or "").partition("~"))
         assumed = Replicate(

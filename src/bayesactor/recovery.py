@@ -12,7 +12,7 @@ import pandas as pd
 from bayesactor.analysis.replicates import Replicate, run_replicate
 from bayesactor.analysis.synthetic import design_table, respond
 from bayesactor.errors import InputError
-from bayesactor.inference.request import trials_from, without_reading
+from bayesactor.inference.request import of_settings, trials_from
 from bayesactor.inference.settings import assignments, check_settings, for_cost, whole
 from bayesactor.inference.study import Study
 from bayesactor.jobs.cluster import resumable, workers
@@ -23,7 +23,7 @@ from bayesactor.training.train import ensure_network
 from bayesactor.trials.table import read_trials
 
 _ALPHA = 0.01  # over the whole family of calibration checks
-_DESIGN = ("stimuli", "repeats", "subjects", "within", "between")
+_DESIGN = ("stimuli", "repeats", "subjects", "within", "between", "conflict")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -161,8 +161,8 @@ def recover(
     """
     count, fit = whole("datasets", datasets), _as_fit(like)
     named = rivals.split(",") if isinstance(rivals, str) else rivals
-    first = fit.study.cost if fit else find_cost(cost)
-    costs = list(dict.fromkeys([first, *map(find_cost, named)]))
+    first = fit.study.cost if fit else find_cost(cost, options)
+    costs = list(dict.fromkeys([first, *(find_cost(rival, options) for rival in named)]))
     if fit and options:
         raise InputError(
             f"A fit brings its own design and options, so leave out {', '.join(options)}."
@@ -197,7 +197,7 @@ def recover(
     ]
     results = run_all(replicates, out, client, scheduler, quiet)
     by_cost = {
-        study.cost.name: results[place * count : (place + 1) * count]
+        study.cost.label: results[place * count : (place + 1) * count]
         for place, study in enumerate(studies)
     }
     return Recovery(by_cost, from_priors=not (fit or stated))
@@ -206,7 +206,7 @@ def recover(
 def planned_study(cost: Cost, like: Any, options: Mapping[str, Any]) -> Study:
     """With placeholders for responses."""
     design = {name: options[name] for name in _DESIGN if name in options}
-    rest = {name: value for name, value in without_reading(options).items() if name not in _DESIGN}
+    rest = {name: value for name, value in of_settings(options).items() if name not in _DESIGN}
     settings = check_settings(cost, {"zeros": "gave-up", **rest, "resolution": "exact"})
     if (like is None) != ({"stimuli", "repeats"} <= design.keys()):
         raise InputError("State the design either by stimuli and repeats, or by a table (like).")
@@ -219,6 +219,8 @@ def planned_study(cost: Cost, like: Any, options: Mapping[str, Any]) -> Study:
             design.get("within", {}),
             design.get("between", {}),
             rng,
+            cost.parts.cues,
+            design.get("conflict", 0),
         )
     else:
         table = trials_from(like, options).used.drop(

@@ -65,7 +65,7 @@ def _log_densities(model: Model, values: Arrays, points: Points) -> np.ndarray:
         return (
             jax.tree.map(lambda array: array.take(table, axis=-1), policies),
             values_at(table),
-            Observed(*(array.take(row, axis=0) for array in observed)),
+            observed.take(row),
         )
 
     for_tables = replace(model, pieces=0, zeros=False)

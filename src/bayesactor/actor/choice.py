@@ -1,11 +1,13 @@
 """Choosing the simplest model that is right wherever a cost's parameters can go."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
+from bayesactor.actor.extended import ExtendedModel
 from bayesactor.actor.model import Model, Precision, Table
 from bayesactor.actor.yardstick import Regression
 from bayesactor.errors import InputError
@@ -16,6 +18,7 @@ from bayesactor.solvers.closed_form import CLOSED_FORMS, ClosedFormSolver
 from bayesactor.solvers.exact import ExactSolver
 from bayesactor.solvers.general_network import GeneralNetworkSolver
 from bayesactor.solvers.general_problem import GeneralProblem, InvertedGaussianProblem
+from bayesactor.solvers.mixture_problem import MixtureProblem, MixtureSolver
 from bayesactor.solvers.network import Network
 from bayesactor.solvers.power_network import PowerNetworkSolver
 from bayesactor.solvers.power_problem import PowerProblem
@@ -27,6 +30,8 @@ Ranges = Mapping[str, tuple[float, float]]  # of each parameter; both ends equal
 def build_model(cost: Cost, ranges: Ranges, solver: str, precision: Precision) -> Model:
     if not cost.has_actor:
         return cast(Model, Regression())
+    if cost.parts:
+        return _extended_model(cost, ranges, solver, precision)
     if cost.is_power:
         ranges = {name: (value, value) for name, value in cost.constants} | dict(ranges)
         return _power_model(cost, ranges, solver, precision)
@@ -68,6 +73,33 @@ def cached_network_path(cost: Cost) -> Path:
 @cache
 def shipped_network(name: str) -> Network:
     return Network.load(str(files("bayesactor.solvers") / "weights" / f"{name}.npz"))
+
+
+def _extended_model(cost: Cost, ranges: Ranges, solver: str, precision: Precision) -> Model:
+    parts, plain = cost.parts, build_model(cost.plain, ranges, solver, precision)
+    model = ExtendedModel(**vars(plain), parts=parts, plain=plain)
+    if not parts.replaced:
+        return model
+    base: Any = plain.problem
+    smooth = isinstance(base, PowerProblem) and base.convex
+    table: Table = "curve" if smooth and precision.nodes else "polyline"
+    if (
+        plain.table == "line"
+        and parts.motor.proportional
+        and not parts.replaces("belief", "encoding")
+    ):
+        table = "line"
+    chosen: Solver = ExactSolver()
+    precise = precision.dtype == "float64"
+    if smooth and not (plain.searches or precise or solver == "exact"):
+        start = (
+            replace(plain.solver, polished=False)
+            if isinstance(plain.solver, PowerNetworkSolver)
+            else plain.solver
+        )
+        chosen = MixtureSolver(start, 1 + precision.polished * (1 + precision.nodes // 12))
+    pieces = 24 if precise else max(4, 2 * precision.crossing_nodes - 2)
+    return replace(model, problem=MixtureProblem(base, parts, pieces), solver=chosen, table=table)
 
 
 def _power_model(cost: Cost, ranges: Ranges, solver: str, precision: Precision) -> Model:

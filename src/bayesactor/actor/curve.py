@@ -3,6 +3,7 @@
 The curve runs along u, which is the log action of an actor without noise, or else x itself.
 """
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -10,14 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from bayesactor.actor.normal import LOG_ROOT_2PI, log_mass, log_widening
+from bayesactor.actor.normal import LOG_ROOT_2PI, hermite, log_mass, log_widening
 from bayesactor.actor.policy import FAR, Crossing, Span
 from bayesactor.parts.perception import perceive
 from bayesactor.solvers.general_network import GeneralNetworkSolver
 from bayesactor.solvers.power_problem import PowerProblem
-from bayesactor.solvers.problem import GIVE_UP, Problem, Solver, Values
+from bayesactor.solvers.problem import GIVE_UP, Problem, Values
 
-_LOWEST = -5.0  # shift of a general network; its answers below this are too rough to interpolate
+_LOWEST = -5.0  # of log a - x; without a knee, a polynomial cannot follow the plunge below this
 _BALANCE = 0.005  # neither noise counts as less than this share of the other
 _SCAN = np.linspace(-1, 1, 12)[:, None]  # for jumps
 
@@ -36,12 +37,17 @@ class Curve(NamedTuple):
     def log_density(self, at: Crossing, precision: Any) -> Array:
         per_x = lax.rsqrt(at.scatter**2 + (_BALANCE * at.sigma_r) ** 2)
         per_y = lax.rsqrt(at.sigma_r**2 + (_BALANCE * at.scatter) ** 2)
-        # The nodes only have to lie where the integrand does, so they need no gradient.
-        peak, width = _peak(*lax.stop_gradient((self, at.centre, per_x, at.y, per_y)))
-        nodes, log_weights = _hermite(precision.crossing_nodes)
+        given, peak = (self, at.centre, per_x, at.y, per_y), at.y - self.coefficients[-1][:, None]
+        for _ in range(1 if self.knee is None else 2):
+            peak, _ = _towards_peak(*lax.stop_gradient((peak, *given)))
+        # Nodes that did not move with the peak would spoil the gradient, and so the sampler's step.
+        peak, width = _towards_peak(peak, *given)
+        nodes, log_weights = hermite(precision.crossing_nodes)
         x, run, y, _ = self.point(peak + width * nodes)
         along, up = (x - at.centre) * per_x, (y - at.y) * per_y
-        heights = log_weights - (along**2 + up**2) / 2
+        heights = log_weights + nodes**2 / 2 - (along**2 + up**2) / 2
+        if at.correction:
+            heights += at.correction(y)
         top = lax.stop_gradient(heights[len(nodes) // 2])
         masses = jnp.exp((heights - top).clip(-60, 20)) * run
         total = masses.sum(axis=0)
@@ -63,7 +69,8 @@ class Curve(NamedTuple):
 
     def point(self, u: Array) -> tuple[Array, Any, Array, Array]:
         """x and its slope in u, then log a and its slope. `u` ends with (cells, trials)."""
-        x, run, q, stretch, per_t = u, 1.0, u, 1.0, 1 / self.half[:, None]
+        one: Any = 1.0
+        (x, run), (q, stretch), per_t = (u, one), (u, one), 1 / self.half[:, None]
         if self.knee is not None:
             x, run = q, stretch = _unbent(u, self.knee[:, None], 0)
         if self.growth is not None:
@@ -76,31 +83,38 @@ class Curve(NamedTuple):
 
 
 def power_curve(
-    problem: PowerProblem, solver: Solver, values: Values, span: Span, count: int
+    problem: PowerProblem,
+    log_action: Callable[[Values, Array], Array],
+    values: Values,
+    span: Span,
+    count: int,
+    bent: bool = True,
 ) -> Curve:
     """For convex power costs. Without noise their policy is a formula, giving up included."""
     belief_sd, alpha, gamma = perceive(values).belief_sd, values["alpha"], values["gamma"]
     case, offset = problem.reduce(jnp.zeros_like(belief_sd), belief_sd, values)
     steepness = (alpha - 1).clip(1e-6)
-    growth = (gamma - 1) / steepness
-    bends = (growth < 0.7) & (alpha > gamma)
+    power = (gamma - 1) / steepness
+    bends = (power < 0.7) & (alpha > gamma) & bent
     knee = jnp.where(bends, case["effort"] / steepness, -30).clip(-30, 10)
-    growth = None if problem.linear else jnp.where(bends, growth, 0)
+    growth = None if problem.linear else jnp.where(bends, power, 0)
 
     low, high = _reach(values, span, 2)
     ends = jnp.stack([jnp.minimum(low, span.response_low), jnp.maximum(high, span.response_high)])
-    low, high = lax.stop_gradient(_unbent(ends, knee, 0)[0])
+    low, high = _unbent(ends, knee, 0)[0]
     half = (high - low) / 2 + 0.05
     q = low + half + half * _chebyshev(count)[0]
     u = q + jnp.log(-jnp.expm1(knee - q))
     x = q if growth is None else _unbent(u, knee, growth)[0]
-    shift = solver.solve(problem, problem.reduce(x, belief_sd, values)[0])
+    heights = log_action(values, x) - u
 
     # At giving up the error's pull is 1, so the edge is where the effort's price is 1 too.
     price, rate = case["effort"] + (gamma - 1) * (GIVE_UP - offset), alpha - gamma
     edge = jnp.clip(price / jnp.where(abs(rate) > 1e-9, rate, 1e-9), -FAR, FAR)
     idle = jnp.where(rate > -1e-9, -FAR, edge)[None], jnp.where(rate > -1e-9, edge, FAR)[None]
-    return Curve(low + half, half, _through(x - u + shift + offset), idle, knee, growth)
+    return Curve(
+        low + half, half, _through(heights if bent else heights.clip(_LOWEST)), idle, knee, growth
+    )
 
 
 def general_curve(
@@ -123,7 +137,7 @@ def general_curve(
         acts = _between_jumps(
             lambda x: solver.margin(problem, case_at(x)), *_reach(values, span, 5)
         )
-        low, high = (jnp.clip(end, *lax.stop_gradient(acts)) for end in (low, high))
+        low, high = (jnp.clip(end, *acts) for end in (low, high))
     middle, half = (low + high) / 2, (high - low) / 2 + 0.01
     shift = solver.acting(problem, case_at(middle + half * _chebyshev(count)[0]))
     start, end = acts or (-far, far)
@@ -156,8 +170,8 @@ def _between_jumps(margin: Any, low: Array, high: Array) -> tuple[Array, Array]:
 
 
 def _reach(values: Values, span: Span, sds: float) -> tuple[Array, Array]:
-    (low, high), margin = span.beliefs(values), sds * perceive(values).scatter
-    return lax.stop_gradient((low - margin, high + margin))
+    margin = sds * perceive(values).scatter
+    return span.low - margin, span.high + margin
 
 
 def _unbent(u: Array, knee: Array, growth: Any) -> tuple[Array, Array]:
@@ -166,19 +180,17 @@ def _unbent(u: Array, knee: Array, growth: Any) -> tuple[Array, Array]:
     return u + jnp.log(total), growth + (1 - growth) / total
 
 
-def _peak(curve: Curve, centre: Array, per_x: Array, y: Array, per_y: Array) -> tuple[Array, Array]:
-    """Where along the curve the integrand is highest, and its sd there, by Newton's method."""
-    u, growth = (
-        y - curve.coefficients[-1][:, None],
-        0 if curve.growth is None else curve.growth[:, None],
-    )
-    for _ in range(2 if curve.knee is None else 3):
-        x, run, action, rise = curve.point(u)
-        pull, turn = (x - centre) * per_x**2, (run - growth) * (1 - run)
-        slope = pull * run + (action - y) * rise * per_y**2
-        variance = 1 / ((run * per_x) ** 2 + (rise * per_y) ** 2 + (pull * turn).clip(0) + 0.01)
-        u -= ((slope - (1 - run) * (1 - growth)) * variance).clip(-2, 2)
-    return u, jnp.sqrt(variance)
+def _towards_peak(
+    u: Array, curve: Curve, centre: Array, per_x: Array, y: Array, per_y: Array
+) -> tuple[Array, Array]:
+    """A Newton step to where along the curve the integrand is highest, and its sd there."""
+    growth = 0 if curve.growth is None else curve.growth[:, None]
+    x, run, action, rise = curve.point(u)
+    run, rise, growth = lax.stop_gradient((run, rise, growth))
+    pull, turn = (x - centre) * per_x**2, (run - growth) * (1 - run)
+    slope = pull * run + (action - y) * rise * per_y**2 - (1 - run) * (1 - growth)
+    sd = lax.rsqrt((run * per_x) ** 2 + (rise * per_y) ** 2 + (pull * turn).clip(0) + 0.01)
+    return u - (slope * sd**2).clip(-2, 2), sd
 
 
 def _through(heights: Array) -> Array:
@@ -190,9 +202,3 @@ def _chebyshev(count: int) -> tuple[np.ndarray, np.ndarray]:
     """The nodes, and the matrix from values there to coefficients."""
     nodes = np.polynomial.chebyshev.chebpts1(count)
     return nodes[:, None], np.linalg.inv(np.vander(nodes))
-
-
-@cache
-def _hermite(count: int) -> tuple[np.ndarray, np.ndarray]:
-    nodes, weights = np.polynomial.hermite_e.hermegauss(count)
-    return nodes[:, None, None], (np.log(weights / weights.sum()) + nodes**2 / 2)[:, None, None]

@@ -1,10 +1,12 @@
-"""The likelihood of trials given a policy (docs/numerics.md, "The likelihood").
+"""The likelihood of trials given a policy (docs/numerics.md, "The policy").
 
 Trials have the shape (cells, trials); values have one entry per cell.
 """
 
+from collections.abc import Callable
+from functools import partial, reduce
 from math import log
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +17,10 @@ from bayesactor.actor.policy import FAR, Crossing, Policy
 from bayesactor.parts.perception import perceive
 from bayesactor.solvers.problem import Values
 
+if TYPE_CHECKING:
+    from bayesactor.actor.model import Model
+
+NUDGE = "_nudge"  # a value that is added to the encoded stimulus
 LAPSE_SD = 1.5  # of log(response / stimulus) in a lapse
 _IMPOSSIBLE = 1e12  # squared sds; finite, to keep gradients finite
 
@@ -26,38 +32,38 @@ class Observed(NamedTuple):
     low: Any
     high: Any
     gave_up: Any
+    features: tuple[Any, ...] = ()  # for learning and cues (parts/context.py)
+
+    def take(self, index: Any) -> "Observed":
+        return jax.tree.map(lambda array: array[index], self)
 
 
-def log_likelihood(
-    policy: Policy,
-    values: Values,
-    trials: Observed,
-    *,
-    pieces: int,
-    zeros: bool,
-    precision: Any,
-) -> Array:
-    """The mean density of log r over each response's interval; the probability of a zero.
+class Motor(NamedTuple):
+    """A component of the motor noise: log(r/a) is normal, up to a correction."""
 
-    An interval is integrated in so many `pieces`; 0 is for exact responses.
-    """
-    per_cell = {name: value[:, None] for name, value in values.items()}
-    middles, half = split_intervals(trials, pieces)
-    perception = perceive(per_cell)
-    centre, scatter = (
-        perception.log_median(trials.stimulus, jnp.log(per_cell["mu_0"])),
-        perception.scatter,
+    log_weight: Any
+    shift: Any
+    sd: Any
+    correction: Callable[[Array], Array] | None = None
+
+
+def log_likelihood(model: "Model", policy: Policy, values: Values, trials: Observed) -> Array:
+    """The mean density of log r over each response's interval; the probability of a zero."""
+    per_cell, pieces = {name: value[:, None] for name, value in values.items()}, model.pieces
+    perception, (sensed, log_mu_0) = perceive(per_cell), model.sensed(per_cell, trials)
+    centre = perception.log_median(sensed + per_cell.get(NUDGE, 0), log_mu_0)
+    y, half = split_intervals(trials, pieces)
+    at = partial(Crossing, jnp.tile(centre, (1, max(pieces, 1))), perception.scatter)
+    components = (
+        log_weight + policy.log_density(at(y - shift, sd, half, correction), model.precision)
+        for log_weight, shift, sd, correction in model.motor(per_cell, y)
     )
-    at = Crossing(
-        jnp.tile(centre, (1, max(pieces, 1))), scatter, middles, per_cell["sigma_r"], half
-    )
-    mixed = with_lapses(policy.log_density(at, precision), per_cell["lapse"], trials, pieces)
-    if not zeros:
+    mixed = with_lapses(reduce(jnp.logaddexp, components), per_cell["lapse"], trials, pieces)
+    if not model.zeros:
         return mixed
     real = (policy.idle[1] > policy.idle[0])[..., None]
-    idle = log_mass(
-        *(jnp.where(real, (edge[..., None] - centre) / scatter, FAR) for edge in policy.idle)
-    )
+    ends = ((edge[..., None] - centre) / perception.scatter for edge in policy.idle)
+    idle = log_mass(*(jnp.where(real, end, FAR) for end in ends))
     return jnp.where(trials.gave_up, idle + jnp.log1p(-per_cell["lapse"]), mixed)
 
 

@@ -1,15 +1,15 @@
 """A cost, a solver and a precision: everything that decides which program gets compiled."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
-from typing import Literal
+from typing import Any, Literal
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from bayesactor.actor.curve import general_curve, power_curve
-from bayesactor.actor.likelihood import Observed, log_likelihood
+from bayesactor.actor.likelihood import Motor, Observed, log_likelihood
 from bayesactor.actor.points import Anchor
 from bayesactor.actor.policy import Line, Policy, Span
 from bayesactor.actor.polyline import adaptive_polyline
@@ -26,7 +26,7 @@ Table = Literal["line", "curve", "cut curve", "polyline"]
 class Precision:
     cost_nodes: int  # of the quadrature for the expected cost
     nodes: int  # of a curve; 0: use a polyline unless the policy is a line
-    crossing_nodes: int  # of the quadrature along a curve; odd
+    crossing_nodes: int  # of the quadrature over a trial's measurement; odd
     adaptive: tuple[int, int]  # a polyline's nodes per round, and rounds
     pieces: int  # of a rounded response's interval
     dtype: str = "float32"
@@ -40,13 +40,13 @@ LADDER = (
     Precision(12, 6, 3, (4, 9), 1, polished=True),
     Precision(12, 8, 5, (6, 12), 2, polished=True),
     Precision(14, 12, 9, (6, 12), 3, polished=True),
-    Precision(14, 0, 0, (6, 12), 2, polished=True),
-    Precision(20, 0, 0, (10, 15), 3, polished=True),
+    Precision(14, 0, 5, (6, 12), 2, polished=True),
+    Precision(20, 0, 9, (10, 15), 3, polished=True),
 )
-EXACT = Precision(32, 0, 0, (16, 18), 8, "float64")
-NEURAL = Precision(16, 0, 0, (16, 18), 8, "float64", polished=True)
+EXACT = Precision(32, 0, 13, (16, 18), 8, "float64")
+NEURAL = Precision(16, 0, 13, (16, 18), 8, "float64", polished=True)
 # EXACT to well within what a fit can notice, in a small part of the time.
-CHECK = Precision(20, 0, 0, (10, 16), 5, "float64")
+CHECK = Precision(20, 0, 13, (10, 16), 5, "float64")
 # The same for a policy that is smooth enough for a far coarser curve to agree with it.
 SMOOTH_CHECK = Precision(20, 20, 13, (10, 16), 5, "float64")
 
@@ -67,22 +67,57 @@ class Model:
         problem, solver, nodes = self.problem, self.solver, self.precision.nodes
         if self.table == "line":
             return Line.of(problem, solver, values)
+        span = self.reach(values, span)
         if self.table == "polyline":
             return adaptive_polyline(problem, solver, values, span, *self.precision.adaptive)
         if isinstance(problem, PowerProblem):
-            return power_curve(problem, solver, values, span, nodes)
+            return power_curve(problem, self.log_action, values, span, nodes)
         assert isinstance(solver, GeneralNetworkSolver)
         return general_curve(problem, solver, values, span, nodes, self.table == "cut curve")
 
     def log_likelihood(self, table: Policy, values: Values, trials: Observed) -> Array:
-        return log_likelihood(
-            table, values, trials, pieces=self.pieces, zeros=self.zeros, precision=self.precision
+        return log_likelihood(self, table, values, trials)
+
+    def reach(self, values: Values, span: Span) -> Span:
+        low, high = (self.mean_x(values, end) for end in span[:2])
+        return span._replace(low=low, high=high)
+
+    def mean_x(self, values: Values, log_stimulus: Array) -> Array:
+        return perceive(values).log_median(
+            self.encode(values, log_stimulus), jnp.log(values["mu_0"])
         )
 
+    def encode(self, values: Values, log_stimulus: Array) -> Array:
+        """Onto the scale on which the perceptual noise is normal."""
+        return log_stimulus
+
+    def sensed(self, values: Values, trials: Observed) -> tuple[Array, Array]:
+        """Each trial's encoded stimulus, and the log of its prior's centre."""
+        return trials.stimulus, jnp.log(values["mu_0"])
+
+    def motor(self, values: Values, y: Array) -> list[Motor]:
+        return [Motor(0.0, 0.0, values["sigma_r"])]
+
+    def motor_moments(self, values: Values, log_action: Array) -> tuple[Array, Array]:
+        """The mean and the sd of log(r/a)."""
+        return 0 * log_action, values["sigma_r"]
+
+    def log_action(self, values: Values, x: Array) -> Array:
+        """For beliefs with the log median x, however small the action."""
+        case, offset = self.problem.reduce(x, perceive(values).belief_sd, values)
+        return x + offset + self.solver.solve(self.problem, case)
+
     def log_ratio(self, values: Values, x: Array) -> Array:
-        """log a - x for beliefs with the log median x; GIVE_UP for giving up."""
+        """log a - x; GIVE_UP for giving up."""
         case, offset = self.problem.reduce(x, perceive(values).belief_sd, values)
         return log_ratio(self.solver.solve(self.problem, case), offset)
+
+    def exactly(self) -> "Model":
+        """For actions outside a network's range."""
+        problem: Any = self.problem
+        convex = problem.convex and isinstance(problem, PowerProblem)
+        finer = replace(problem, nodes=EXACT.cost_nodes, convex=convex)
+        return replace(self, solver=ExactSolver(), problem=finer, table="polyline")
 
     def covers(self, values: Values, x: Array) -> Array:
         """Whether the solver is valid for these beliefs."""
@@ -124,14 +159,18 @@ class Model:
 
     def behaviour(self, values: Values, anchor: Anchor) -> Array:
         """The slope, bias and variability of the responses (docs/results.md)."""
-        perception = perceive(values)
-        x = perception.log_median(anchor.stimulus, jnp.log(values["mu_0"]))
-        reach, scatter = perception.weight * anchor.stimulus_sd, perception.scatter
-        at = jnp.stack([x, x - reach, x + reach, x - scatter, x + scatter])
+        x, low, high = (
+            self.mean_x(values, anchor.stimulus + side * anchor.stimulus_sd) for side in (0, -1, 1)
+        )
+        scatter = perceive(values).scatter
+        at = jnp.stack([x, low, high, x - scatter, x + scatter])
         middle, shorter, longer, under, over = at + self.log_ratio(values, at)
-        slope = (longer - shorter) / (2 * anchor.stimulus_sd)
-        variability = jnp.hypot((over - under) / 2, values["sigma_r"])
-        return jnp.stack([slope, jnp.expm1(middle - anchor.stimulus), variability])
+        shift, sd = self.motor_moments(values, middle)
+        slope, bias = (
+            (longer - shorter) / (2 * anchor.stimulus_sd),
+            middle + shift - anchor.stimulus,
+        )
+        return jnp.stack([slope, jnp.expm1(bias), jnp.hypot((over - under) / 2, sd)])
 
     @property
     def searches(self) -> bool:

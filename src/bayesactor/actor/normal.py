@@ -1,5 +1,6 @@
 """Areas under the normal density that keep their precision far in the tails, and vectorise."""
 
+from functools import cache
 from math import exp, log, pi
 
 import jax
@@ -10,6 +11,13 @@ from scipy.special import erfcx
 
 LOG_ROOT_2PI = 0.5 * log(2 * pi)
 _FARTHEST = 1e3  # sds at which single precision still tells an interval's ends apart
+
+
+@cache
+def hermite(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes and log weights for a standard normal, in front of the axes (cells, trials)."""
+    nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+    return nodes[:, None, None], np.log(weights / weights.sum())[:, None, None]
 
 
 def log_mass(start: Array, end: Array) -> Array:

@@ -1,5 +1,6 @@
 """Trials as the likelihood sees them: distinct points, sorted by cell, in logs of `scale`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -36,17 +37,28 @@ class Points:
 
     @classmethod
     def of(
-        cls, cell: np.ndarray, stimulus: np.ndarray, response: np.ndarray, grid: Grid, scale: float
+        cls,
+        cell: np.ndarray,
+        stimulus: np.ndarray,
+        response: np.ndarray,
+        grid: Grid,
+        scale: float,
+        features: Sequence[np.ndarray] = (),
     ) -> "Points":
         """Every cell from 0 to the highest must have a trial."""
         trials = pd.DataFrame({"cell": cell, "stimulus": stimulus, "response": response})
+        trials = trials.join(pd.DataFrame(dict(enumerate(features))))
         of_trial = trials.groupby(list(trials.columns)).ngroup().to_numpy()
         _, first, count = np.unique(of_trial, return_index=True, return_counts=True)
         gave_up = response[first] == 0
         stimuli = stimulus[first]
         low, high = grid.edges(np.where(gave_up, stimuli, response[first]))
         observed = Observed(
-            np.log(stimuli / scale), np.log(low / scale), np.log(high / scale), gave_up
+            np.log(stimuli / scale),
+            np.log(low / scale),
+            np.log(high / scale),
+            gave_up,
+            tuple(own[first] for own in features),
         )
         stretch = high / low - 1
         per_width = np.divide(np.log1p(stretch), stretch, np.ones_like(low), where=stretch > 0)
@@ -73,7 +85,7 @@ class Points:
         nth = np.arange(len(cell)) - (np.cumsum(per_cell) - per_cell)[cell]
         index = (self.starts[cell] + nth * width)[:, None] + np.arange(width)
         last = self.starts[cell + 1][:, None] - 1
-        padded = Observed(*(array[np.minimum(index, last)] for array in self.observed))
+        padded = self.observed.take(np.minimum(index, last))
         return cell, padded, np.flatnonzero(index <= last)
 
 

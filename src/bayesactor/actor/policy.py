@@ -1,11 +1,13 @@
 """The policy g(x) = log a of each cell, as the likelihood needs it (docs/numerics.md)."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
-from bayesactor.actor.normal import LOG_ROOT_2PI, log_widening
+from bayesactor.actor.normal import LOG_ROOT_2PI, hermite, log_widening
 from bayesactor.parts.perception import perceive
 from bayesactor.solvers.problem import GIVE_UP, Problem, Solver, Values, log_ratio
 
@@ -15,16 +17,10 @@ FAR = 1e3  # stands for an infinite x, and keeps gradients finite
 class Span(NamedTuple):
     """Where the trials of a cell lie, in logs. The responses' range leaves outliers out."""
 
-    stimulus_low: Array
-    stimulus_high: Array
+    low: Array  # the stimulus; for building a policy, the mean x that it leads to
+    high: Array
     response_low: Array
     response_high: Array
-
-    def beliefs(self, values: Values) -> tuple[Array, Array]:
-        """The mean x at the lowest and at the highest stimulus."""
-        perception, log_mu_0 = perceive(values), jnp.log(values["mu_0"])
-        low, high = (perception.log_median(end, log_mu_0) for end in self[:2])
-        return low, high
 
 
 class Crossing(NamedTuple):
@@ -35,6 +31,12 @@ class Crossing(NamedTuple):
     y: Array
     sigma_r: Array
     half: Array | None  # the width on either side of y, if it is rounded
+    correction: Callable[[Array], Array] | None = None  # given g, log(true density / normal one)
+
+    def corrected(self, mean: Array, sd: Array, precision: Any) -> Array:
+        """What the correction adds to the log density, if g is normal given the response."""
+        nodes, log_weights = hermite(precision.crossing_nodes)
+        return jax.nn.logsumexp(log_weights + self.correction(mean + sd * nodes), axis=0)  # type: ignore[misc]
 
 
 class Policy(Protocol):
@@ -70,4 +72,7 @@ class Line(NamedTuple):
             at.y - at.centre - jnp.where(self.ratio > GIVE_UP, self.ratio, -FAR)[:, None]
         ) * sharpness
         density = jnp.log(sharpness) - LOG_ROOT_2PI - z**2 / 2
+        if at.correction:
+            share = at.sigma_r * sharpness
+            density += at.corrected(at.y - at.sigma_r * share * z, at.scatter * share, precision)
         return density if at.half is None else density + log_widening(z, at.half * sharpness)

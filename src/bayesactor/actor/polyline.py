@@ -56,6 +56,12 @@ class Polyline(NamedTuple):
         crossings = abs(cos) * boosted_mass(start, end, nearest - across**2)
         total = crossings.sum(axis=0).clip(1e-12)
         density = jnp.log(total) - nearest / 2 - (jnp.log(sigma_r) + LOG_ROOT_2PI).astype(dtype)
+        if at.correction:
+            miss, steep = (
+                (crossings * part).sum(axis=0) / total for part in (across * cos, cos**2)
+            )
+            sd = sigma_r * jnp.sqrt((1 - steep).clip(1e-6))
+            density += at.corrected(at.y - sigma_r * miss, sd, precision).astype(dtype)
         if at.half is None:
             return density
         # Within an interval the policy is taken to be the mean of the segments that matter.
@@ -68,19 +74,19 @@ def adaptive_polyline(
 ) -> Polyline:
     """For any cost: halve the worst `batch` segments `rounds` times, then pin down the jumps."""
     perception = perceive(values)
-    low, high = span.beliefs(values)
+    low, high = span.low, span.high
     start, width = low - _REACH * perception.scatter, high - low + 2 * _REACH * perception.scatter
 
     def reduce(x: Array) -> tuple[Values, Array]:
         return problem.reduce(x, perception.belief_sd, values)
 
-    _, offset = reduce(start)
     even_rounds = max(2, rounds // 3)
     even = np.linspace(0, 1, even_rounds * batch).reshape(even_rounds, batch, 1)
 
     def refine(index: Array, table: tuple[Array, Array]) -> tuple[Array, Array]:
         place, shift = table  # unfilled slots have place 2, so they sort last
-        x, ratio, middles = start + width * place, log_ratio(shift, offset), _middles(place)
+        x, middles = start + width * place, _middles(place)
+        ratio = log_ratio(shift, reduce(x)[1])
         outside = jnp.maximum(low - x[1:], x[:-1] - high).clip(0) / perception.scatter
         need = _roughness(x, ratio) * jnp.exp(-(outside**2) / 8)
         worst = lax.top_k(jnp.where(place[1:] <= 1, need, -1).T, batch)[1].T
@@ -93,7 +99,8 @@ def adaptive_polyline(
     empty = jnp.full((batch * rounds, low.size), 2.0)
     place, shift = lax.fori_loop(0, rounds, refine, (empty, 0 * empty))
     x = start + width * place
-    shift = solver.attach_gradient(problem, reduce(x)[0], shift)
+    case, offset = reduce(x)
+    shift = solver.attach_gradient(problem, case, shift)
     ratio = log_ratio(shift, offset)
     if problem.convex:
         return _from_nodes(x, ratio)

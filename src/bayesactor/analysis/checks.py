@@ -85,7 +85,10 @@ def model_checks(posterior: Posterior) -> Checks:
         np.random.default_rng(study.settings.seed),
         few.draws.flat(),
     )
-    simulated, response = simulate_rows(few, used, rng), used["response"].to_numpy()
+    simulated, response = (
+        simulate_rows(few, used, rng, features=study.features),
+        used["response"].to_numpy(),
+    )
     densities = target.log_densities(target.cell_map.t(draws.b, draws.effects))[
         :, target.points.of_trial
     ]
@@ -109,14 +112,8 @@ def model_checks(posterior: Posterior) -> Checks:
 
 
 def trial_order(trials: Trials) -> pd.DataFrame:
-    """Each row's place in its subject's sequence, and the log stimulus before it.
-
-    The trial column gives the order where it numbers a subject's trials uniquely; else the rows do.
-    """
-    table = trials.table
-    numbered = "trial" in table and table["trial"].dtype.kind in "iuf"
-    if numbered and not table.dropna(subset="trial").duplicated(["subject", "trial"]).any():
-        table = table.sort_values("trial", kind="stable")
+    """Each row's place in its subject's sequence, and the log stimulus before it."""
+    table = trials.in_order
     logs = trials.log_stimuli.reindex(table.index).groupby(table["subject"])
     return pd.DataFrame({"order": logs.cumcount() + 1.0, "log_previous": logs.shift()})
 

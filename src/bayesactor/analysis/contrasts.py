@@ -58,7 +58,7 @@ def contrasts(
         if terms.keys() - found.keys():
             found |= zip(BEHAVIOUR, behaviour(study, posterior.model, t, moved), strict=True)
             found["variability"] = np.log(found["variability"])
-            if "sigma_0" in found:
+            if study.cost.has_actor:
                 found["prior_weight"] = 1 - perceive(design.values(t)).weight
         return found
 
@@ -201,4 +201,4 @@ def _mimics(study: Study, name: str) -> list[str]:
     if "mu_0" not in study.priors or name not in study.priors:
         return []
     level = ("mu_0", *(parameter.name for parameter in study.cost.own_parameters))
-    return [other for other in _MIMICS.get(name, level) if other != name]
+    return [other for other in _MIMICS.get(name, level) if other != name and other in study.priors]

@@ -19,6 +19,7 @@ from bayesactor.inference.quantities import typical_rows
 from bayesactor.inference.samplers.pilot import climb
 from bayesactor.inference.study import Study
 from bayesactor.inference.target import Target, valuation_of
+from bayesactor.parameters.parts import Parts
 from bayesactor.trials.grid import Grid
 from bayesactor.trials.table import Trials
 
@@ -34,7 +35,21 @@ _LOOSE = 9  # the priors' variances times this, so that they hardly bind
 
 
 def expected_losses(fits: Mapping[str, Posterior], change: str = "") -> pd.DataFrame:
-    """The ELPD that each column's cost would lose if the row's cost were true."""
+    """The ELPD that each column's cost would lose if the row's cost were true.
+
+    It is worked out with the default actor's parts, and is missing where two actors' parts differ.
+    """
+    by_parts: dict[Parts, dict[str, Posterior]] = {}
+    for name, fit in fits.items():
+        by_parts.setdefault(fit.study.cost.parts, {})[name] = fit
+    blocks = [
+        _losses(own, change) if len(own) > 1 else pd.DataFrame(0.0, [*own], [*own])
+        for own in by_parts.values()
+    ]
+    return pd.concat(blocks).loc[[*fits], [*fits]]
+
+
+def _losses(fits: Mapping[str, Posterior], change: str) -> pd.DataFrame:
     sources = [(name, pronounced) for name in fits for pronounced in (False, True)]
     parts = [_ideal_trials(fits[name], pronounced, change) for name, pronounced in sources]
     table = pd.concat(
@@ -76,7 +91,9 @@ def _ideal_trials(fit: Posterior, pronounced: bool, change: str) -> pd.DataFrame
     )
     sensory, motor = ndtri((0.5 + np.arange(1, _TRIALS + 1)[:, None] * _STEPS) % 1).T
     action = study.scale * actions(
-        fit.model, values, stimulus / study.scale * np.exp(values["sigma"] * sensory)
+        getattr(fit.model, "plain", fit.model),
+        values,
+        stimulus / study.scale * np.exp(values["sigma"] * sensory),
     )
     # A trial on which the actor gives up becomes a slip, which every cost explains alike.
     response = np.where(action > 0, action * np.exp(values["sigma_r"] * motor), stimulus / 100)
@@ -86,8 +103,12 @@ def _ideal_trials(fit: Posterior, pronounced: bool, change: str) -> pd.DataFrame
 def _best_fits(study: Study, table: pd.DataFrame, change: str) -> np.ndarray:
     """The highest log-likelihood for each source, on the scale of the real number of trials."""
     vary = {}
-    for name, block in study.design.blocks.items():
-        codes = level_codes(block.formula.factors, table)
+    design, plain = study.design, study.cost.plain
+    for name in (
+        name for name in plain.parameters if name in design.blocks or name not in study.priors
+    ):
+        factors = design.blocks[name].formula.factors if name in design.blocks else design.factors
+        codes = level_codes(factors, table)
         codes = 2 * codes + table["noisier_"] if change == "noise" and name == "sigma" else codes
         if np.ptp(codes):
             table, vary[name] = table.assign(**{f"{name}_": codes}), f"C({name}_)"
@@ -97,7 +118,11 @@ def _best_fits(study: Study, table: pd.DataFrame, change: str) -> np.ndarray:
         study.settings, pooling="none", vary=vary, fix=fix, spread_by=None, solver="auto"
     )
     ideal = replace(
-        study, trials=Trials(table, study.trials.columns), settings=settings, grid=Grid()
+        study,
+        cost=plain,
+        trials=Trials(table, study.trials.columns),
+        settings=settings,
+        grid=Grid(),
     )
     target = Target.of(ideal, ladder(ideal)[0])
     share = len(study.trials.used) / _TRIALS

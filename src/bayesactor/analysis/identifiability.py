@@ -65,6 +65,8 @@ def design_limits(posterior: Posterior) -> list[str]:
             weighing - set(formulas[name].variables if name in formulas else ())
         )
 
+    if study.cost.parts.replaces("belief", "encoding") or study.cost.parts.cues:
+        return said  # these limits are known only for one log-normal measurement and prior
     if any(p.name in free for p in study.cost.own_parameters) and not separated_from("mu_0"):
         said.append(
             "In this design the prior's centre and the cost move the responses alike, so the cost's"

@@ -1,5 +1,6 @@
 """Responses that the fitted actors would give."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,14 @@ import pandas as pd
 from bayesactor.actor.arrays import magnitudes
 from bayesactor.actor.simulation import simulate_trials
 from bayesactor.errors import InputError
+from bayesactor.inference.circumstances import with_cue_labels
 from bayesactor.inference.formulas import Factor
 from bayesactor.inference.posterior import Posterior
 from bayesactor.inference.quantities import subject_rows
 from bayesactor.inference.study import Study
 from bayesactor.inference.summary import INTERVAL
 from bayesactor.inference.target import valuation_of
+from bayesactor.trials.table import Trials
 
 _AT_A_TIME = 500_000  # draws times rows
 
@@ -23,7 +26,11 @@ def predict(
 ) -> pd.DataFrame:
     study = posterior.study
     rows = _complete(study, given, new_subject)
-    responses = simulate_rows(posterior, rows, np.random.default_rng(seed))
+    cues = [study.trials.column(cue) for cue in study.cost.parts.cues]
+    conflicts = [
+        np.log(rows[c] / rows["stimulus"]).fillna(0).to_numpy(float) for c in cues if c in rows
+    ]
+    responses = simulate_rows(posterior, rows, np.random.default_rng(seed), features=conflicts)
     rows = rows[
         [
             c
@@ -49,15 +56,23 @@ def response_quantiles(study: Study, responses: np.ndarray, levels: list[float])
 
 
 def simulate_rows(
-    posterior: Posterior, rows: pd.DataFrame, rng: np.random.Generator, common_noise: bool = False
+    posterior: Posterior,
+    rows: pd.DataFrame,
+    rng: np.random.Generator,
+    common_noise: bool = False,
+    features: Sequence[np.ndarray] = (),
 ) -> np.ndarray:
-    """A response for each draw and row. Rows without a subject are a new subject's."""
+    """A response for each draw and row. Rows without a subject are a new subject's.
+
+    Without `features`, cues agree, and a learning prior stands where it does on a typical trial.
+    """
     study, draws = posterior.study, posterior.draws.flat()
     study.cost.require_actor()
     valuation, design, parts = valuation_of(study), study.design, []
     stranger = None if "subject" in rows else rng.normal(size=draws.b[:, 0].shape)
     step = max(1, _AT_A_TIME // len(draws.b))
-    for part in (rows[at : at + step] for at in range(0, len(rows), step)):
+    for at in range(0, len(rows), step):
+        part, own = rows[at : at + step], [feature[at : at + step] for feature in features]
         if stranger is None:
             keys = ["subject", *(variable.column for variable in design.variables)]
             cell = part.groupby(keys, sort=False).ngroup().to_numpy()
@@ -68,7 +83,7 @@ def simulate_rows(
         stimulus = part["stimulus"].to_numpy(float)
         parts.append(
             simulate_trials(
-                posterior.model, values, stimulus, study.scale, rng, common_noise
+                posterior.model, values, stimulus, study.scale, rng, common_noise, own
             ).response
         )
     return np.concatenate(parts, axis=1)
@@ -96,6 +111,9 @@ def _complete(study: Study, given: Any, new_subject: bool) -> pd.DataFrame:
     if "stimulus" not in given:
         raise InputError(f'The table needs a column "{study.trials.columns["stimulus"]}".')
     rows = given.assign(stimulus=magnitudes("stimulus", given["stimulus"])).reset_index(drop=True)
+    if any(study.trials.column(cue) in rows for cue in study.cost.parts.cues):
+        own = rows.assign(source_file="table", source_row=rows.index + 1, set_aside="")
+        rows = with_cue_labels(Trials(own, {}), study.cost.parts).table
     factors = list(dict.fromkeys([*design.factors, *filter(None, [design.groups])]))
     if new_subject and not design.pooled:
         raise InputError("Only a hierarchical fit of several subjects can predict a new subject.")

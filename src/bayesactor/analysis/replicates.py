@@ -67,12 +67,12 @@ def _run(replicate: Replicate) -> dict[str, Any]:
         result["trustworthy"] &= verdict(drawn.convergence, study.settings.ess, drawn.record)[
             "trustworthy"
         ]
-        posteriors[study.cost.name] = Posterior(study, drawn.draws, drawn.rung)
+        posteriors[study.cost.label] = Posterior(study, drawn.draws, drawn.rung)
         if len(posteriors) == 1:
             result["estimates"] = [
                 row for q in drawn.quantities for row in _estimates(q, truth.get(q.name), rng)
             ]
-    first = replicate.study.cost.name
+    first = replicate.study.cost.label
     if replicate.rivals:
         scores = pd.DataFrame(
             {name: leave_one_out(posterior)["elpd"] for name, posterior in posteriors.items()}
@@ -112,7 +112,7 @@ def _simulate(
         quantity.name: quantity.values[0, 0]
         for quantity in quantities(study, actor.model, actor.draws)
     }
-    return rows.assign(response=simulate_rows(actor, rows, rng)[0]), truth
+    return rows.assign(response=simulate_rows(actor, rows, rng, features=study.features)[0]), truth
 
 
 def _estimates(

@@ -68,5 +68,5 @@ def solvability(
         name: value for name, value in values.items() if name != "lapse" and not priors[name].fixed
     }
     return Solvability(
-        cost.name, pd.DataFrame({**free, "stimulus": stimulus, "gave_up": action == 0})
+        cost.label, pd.DataFrame({**free, "stimulus": stimulus, "gave_up": action == 0})
     )

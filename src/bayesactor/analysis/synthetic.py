@@ -12,10 +12,14 @@ from bayesactor.actor.choice import build_model
 from bayesactor.actor.model import NEURAL
 from bayesactor.actor.simulation import simulate_trials
 from bayesactor.errors import InputError
+from bayesactor.inference.circumstances import CUES, Circumstances
 from bayesactor.inference.settings import assignments, positive, whole
 from bayesactor.limits import MAX_ROWS, MAX_SUBJECTS, refuse_above
 from bayesactor.parameters.costs import DEFAULT_COST, Cost, find_cost
+from bayesactor.parameters.parts import without_parts
 from bayesactor.parameters.priors import Prior, default_prior
+from bayesactor.parts.context import in_scale, resolved
+from bayesactor.trials.table import Trials
 
 _BETWEEN_SUBJECTS = 0.4  # the spread that a fit expects, as a share of the prior's sd
 
@@ -32,6 +36,8 @@ def simulate(
     between: Mapping[str, Sequence] | None = None,
     scale: float | None = None,
     seed: int = 0,
+    conflict: float = 0.0,
+    **parts: Any,
 ) -> pd.DataFrame:
     """A table of trials, with each trial's true parameters in the columns `true_NAME`.
 
@@ -40,9 +46,16 @@ def simulate(
     level: {"sigma": 0.1, "sigma[group=patient]": 0.2}, or per unit of a numeric column on the
     scale of t: {"sigma[age]": 0.01}. The others are drawn for each subject around their prior's
     median. `spread` sets the sd of t between subjects, which is 0 for a parameter that is set.
+
+    Further keywords name other parts of the actor. With `cues`, each is shown alone and all
+    together, where they differ from the stimulus by a random share with the sd `conflict`.
     """
-    cost, rng = find_cost(cost), np.random.default_rng(whole("seed", seed, 0))
-    table = design_table(stimuli, repeats, subjects, within or {}, between or {}, rng)
+    for name in without_parts(parts):
+        raise InputError(f'There is no option "{name}".')
+    cost, rng = find_cost(cost, parts), np.random.default_rng(whole("seed", seed, 0))
+    table = design_table(
+        stimuli, repeats, subjects, within or {}, between or {}, rng, cost.parts.cues, conflict
+    )
     return respond(
         table, cost, assignments("set", values), assignments("spread", spread), scale, rng
     )
@@ -55,7 +68,10 @@ def design_table(
     within: Mapping[str, Sequence],
     between: Mapping[str, Sequence],
     rng: np.random.Generator,
+    cues: Sequence[str] = (),
+    conflict: float = 0.0,
 ) -> pd.DataFrame:
+    within = {**within, CUES: [*cues, "+".join(cues)]} if cues else within
     cells = list(product(magnitudes("stimulus", stimuli).ravel(), *within.values()))
     refuse_above(whole("subjects", subjects), MAX_SUBJECTS, "subjects")
     count = len(cells) * whole("repeats", repeats)
@@ -65,6 +81,10 @@ def design_table(
     subject, groups = np.repeat(np.arange(subjects), count), list(product(*between.values()))
     for index, name in enumerate(between):
         table[name] = np.array([group[index] for group in groups])[subject % len(groups)]
+    for cue in cues:
+        together = table[CUES] == "+".join(cues)
+        off = rng.lognormal(0, conflict and positive("conflict", conflict), len(table)) ** together
+        table[cue] = (table["stimulus"] * off).where(together | (table[CUES] == cue))
     names = np.array([f"s{number + 1:0{max(2, len(str(subjects)))}}" for number in range(subjects)])
     table.insert(0, "subject", names[subject])
     return table.assign(trial=np.tile(np.arange(count) + 1, subjects))
@@ -112,8 +132,18 @@ def respond(
     ranges = {name: (value.min(), value.max()) for name, value in truth.items()}
     scaled = {n: v / scale if cost.parameters[n].has_unit else v for n, v in truth.items()}
     model = build_model(cost, ranges, "auto", NEURAL)
+    features: tuple[np.ndarray, ...] = ()
+    if cost.parts:
+        circumstances = Circumstances(cost.parts, Trials(table.assign(set_aside=""), {}), scale)
+        levels = [name for name in ("condition", CUES) if name in table] or np.zeros(len(table))
+        context = circumstances.in_groups(table.groupby(levels).ngroup().to_numpy())
+        scaled, features = (
+            resolved(scaled | in_scale(context, scale)),
+            circumstances.features_at(table),
+        )
+    stimuli = table["stimulus"].to_numpy()
     trials = simulate_trials(
-        model, dict(cost.constants) | scaled, table["stimulus"].to_numpy(), scale, rng
+        model, dict(cost.constants) | scaled, stimuli, scale, rng, features=features
     )
     table = table.drop(columns="response", errors="ignore")
     table.insert(list(table).index("stimulus") + 1, "response", trials.response)

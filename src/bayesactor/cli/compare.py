@@ -39,6 +39,8 @@ def compare(
         out,
         {
             "subjects.csv": result.by_subject,
+            "subject_costs.csv": result.shares.subjects,
+            "cost_shares.csv": result.shares.population,
             "expected_losses.csv": losses,
             "comparison.csv": result.table,
         },

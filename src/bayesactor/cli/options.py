@@ -48,12 +48,23 @@ SCALE = {
     "scale": option(float | None, "What the cost counts as 1. Default: the typical stimulus.", "X")
 }
 SEED = {"seed": option(int | None, "The same seed gives the same result. Default: 0.", "N")}
+PARTS = {
+    "learning": Annotated[
+        bool | None, typer.Option("--learning", help="A prior that follows the stimuli.")
+    ],
+    "restart": option(Text, "Learning restarts where this changes. Default: block.", "COLUMN|none"),
+    "belief": option(Text, "Another prior belief, or FILE.py:NAME.", "mixture|empirical"),
+    "encoding": option(Text, "Another sensory encoding, or FILE.py:NAME.", "power"),
+    "motor": option(Text, "Another motor noise, or FILE.py:NAME.", "gamma|mixed|heavy"),
+    "cues": option(Text, "The columns of several cues; empty where one is absent.", "A,B"),
+}
 FITTING = {
     "pooling": option(Text, "Hierarchical (the default), or each subject alone.", "partial|none"),
     "vary": option(
         Texts, "sigma, mu_0:COLUMN, 'sigma ~ group + age', or none. Repeatable.", "WHAT"
     ),
     "spread_by": option(Text, "Groups of subjects that may differ in spread.", "COLUMN"),
+    **PARTS,
     **PRIORS,
     **SCALE,
     **SEED,
@@ -69,6 +80,9 @@ DESIGN = {
     "subjects": option(int | None, "Default: 1.", "J"),
     "within": option(Texts, "A factor that every subject sees. Repeatable.", "COLUMN=A,B"),
     "between": option(Texts, "A factor or covariate of subjects. Repeatable.", "COLUMN=A,B"),
+    "conflict": option(
+        float | None, "With --cues, their sd around the stimulus, as a share.", "SD"
+    ),
     "set": option(
         Texts, "A true value: beta=0.8, or 'sigma[group=a]=0.2'. Repeatable.", "NAME=VALUE"
     ),

@@ -4,6 +4,7 @@ from typing import Any
 
 from bayesactor.cli.options import (
     DESIGN,
+    PARTS,
     SCALE,
     SEED,
     CostName,
@@ -16,7 +17,7 @@ from bayesactor.parameters.costs import DEFAULT_COST, find_cost
 from bayesactor.report.folder import write_table
 
 
-@with_options(DESIGN, SCALE, SEED)
+@with_options(DESIGN, PARTS, SCALE, SEED)
 def simulate(out: File, cost: CostName = DEFAULT_COST, **options: Any) -> None:
     """Write a table of simulated trials, with the true parameters beside them."""
     found, keywords = find_cost(cost), design_keywords(options)

@@ -25,6 +25,10 @@ def model_of(study: Study, solver: str, precision: Precision) -> Model:
     ranges = {name: (prior.low, prior.high) for name, prior in study.priors.items()}
     pieces = 0 if study.grid == Grid() else precision.pieces
     zeros = bool((study.trials.used["response"] == 0).any())
+    if zeros and study.cost.parts.replaces("belief", "encoding"):
+        precision = replace(
+            precision, nodes=0
+        )  # only a polyline finds where such an actor gives up
     return replace(
         build_model(study.cost, ranges, solver, replace(precision, pieces=0)),
         pieces=pieces,

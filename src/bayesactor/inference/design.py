@@ -5,7 +5,7 @@ the population has standard normal `effects` and log `spreads` (docs/numerics.md
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
 from typing import Any, NamedTuple
@@ -13,12 +13,22 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesactor.inference.formulas import Covariate, Factor, Formula, centred_basis, level_codes
+from bayesactor.inference.circumstances import CUES, Circumstances
+from bayesactor.inference.formulas import (
+    Covariate,
+    Factor,
+    Formula,
+    centred_basis,
+    factor_of,
+    level_codes,
+)
 from bayesactor.parameters.priors import Links, Prior
+from bayesactor.parts.context import resolved
 from bayesactor.trials.table import Trials
 
 # (median as a share of the prior's sd, sd of the log) of the two kinds of spread
 _BETWEEN, _WITHIN = (0.4, 0.5), (0.25, 0.8)
+_AS_IT_IS = Prior("", 0, 1, -np.inf, np.inf)
 
 
 class CellMap(NamedTuple):
@@ -120,6 +130,8 @@ class Design:
     blocks: Mapping[str, Block]  # of the free parameters
     pooled: bool
     groups: Factor | None  # that differ in spread
+    cues: Factor | None = None  # which cues a trial has
+    context: pd.DataFrame = field(default_factory=pd.DataFrame)  # for each combination of levels
 
     @classmethod
     def of(
@@ -129,17 +141,31 @@ class Design:
         formulas: Mapping[str, Formula],
         pooled: bool,
         groups: Factor | None,
+        circumstances: Circumstances,
     ) -> "Design":
         blocks = {
             name: _block(name, prior, formulas.get(name, Formula()), pooled, trials)
             for name, prior in priors.items()
             if not prior.fixed
         }
-        return cls(trials, priors, blocks, pooled, groups)
+        several = circumstances.parts.cues and trials.used[CUES].nunique() > 1
+        design = cls(
+            trials, priors, blocks, pooled, groups, factor_of(CUES, trials) if several else None
+        )
+        if not circumstances.parts:
+            return design
+        levels, overall = (
+            level_codes(design.factors, trials.used),
+            circumstances.context(trials.used),
+        )
+        context = pd.DataFrame(circumstances.in_groups(levels), levels).groupby(level=0).first()
+        count = prod(len(factor.levels) for factor in design.factors)
+        return replace(design, context=context.reindex(range(count)).fillna(overall))
 
     @property
     def names(self) -> tuple[str, ...]:
-        return tuple(self.priors)
+        """Along the last axis of t: the parameters, then the context."""
+        return *self.priors, *self.context
 
     @property
     def subjects(self) -> list:
@@ -147,13 +173,15 @@ class Design:
 
     @cached_property
     def links(self) -> Links:
-        return Links.of(list(self.priors.values()))
+        return Links.of([*self.priors.values(), *[_AS_IT_IS] * len(self.context.columns)])
 
     @cached_property
     def formula(self) -> Formula:
         """The terms of all parameters together."""
         terms = {frozenset(term): term for b in self.blocks.values() for term in b.formula.terms}
-        return Formula(tuple(terms.values()))
+        return Formula(
+            tuple((terms | ({frozenset([self.cues]): (self.cues,)} if self.cues else {})).values())
+        )
 
     @property
     def variables(self) -> list[Factor | Covariate]:
@@ -189,25 +217,34 @@ class Design:
         subject = self.subject_codes(table)
         own, population = self._columns(table)
         shared = population - np.einsum("cd,cdk->ck", own, self._mean_map[subject])
-        offset = np.zeros((len(table), len(self.names)))
+        offset = self.context_t(table)
         offset[:, self.free] = np.transpose([b.offset(table) for b in self.blocks.values()])
         owner = self._owners[1]
         if abs(shared).max(initial=0) < 1e-9:
             shared, owner = shared[:, :0], owner[:0]
         return CellMap(subject, offset, own, self._owners[0], shared, owner)
 
+    def context_t(self, table: pd.DataFrame) -> np.ndarray:
+        """Each row's t, with 0 for every parameter."""
+        t = np.zeros((len(table), len(self.names)))
+        if not self.context.empty:
+            t[:, len(self.priors) :] = self.context.to_numpy()[level_codes(self.factors, table)]
+        return t
+
     def subject_codes(self, table: pd.DataFrame) -> np.ndarray:
         return table["subject"].map({s: j for j, s in enumerate(self.subjects)}).to_numpy(int)
 
     def values(self, t: np.ndarray) -> dict[str, np.ndarray]:
-        return dict(zip(self.names, np.moveaxis(self.links.values(t, np), -1, 0), strict=True))
+        """In the data's unit, with any of the default actor's that this one lacks."""
+        own = dict(zip(self.names, np.moveaxis(self.links.values(t, np), -1, 0), strict=True))
+        return resolved(own) | own
 
     @property
     def effect_parameter(self) -> np.ndarray:
         return self._owners[1]
 
     def own_columns(self, name: str) -> np.ndarray:
-        return np.flatnonzero(self._owners[0][:, self.names.index(name)])
+        return np.flatnonzero(self._owners[0] @ (np.array(self.names) == name))
 
     def population_t(self, name: str, table: pd.DataFrame, effects: np.ndarray) -> np.ndarray:
         """The median subject's t in each row of the table."""

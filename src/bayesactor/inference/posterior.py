@@ -47,7 +47,7 @@ class Posterior:
     def population_values_t(self, rows: pd.DataFrame) -> np.ndarray:
         """The same for all parameters, along a last axis."""
         design = self.study.design
-        t = np.zeros((*self.draws.b.shape[:2], len(rows), len(design.names)))
+        t = np.tile(design.context_t(rows), (*self.draws.b.shape[:2], 1, 1))
         t[..., design.free] = np.stack(
             [self.population_t(name, rows) for name in design.blocks], -1
         )

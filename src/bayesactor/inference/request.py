@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from bayesactor.errors import InputError
 from bayesactor.inference.settings import check_settings
 from bayesactor.parameters.costs import Cost, find_cost
+from bayesactor.parameters.parts import without_parts
 
 if TYPE_CHECKING:
     from bayesactor.inference.study import Study
@@ -15,16 +16,17 @@ READING = ("subject", "stimulus", "response", "condition", "trial", "where", "de
 
 
 def study_from(trials: Any, cost: str | Cost, options: Mapping[str, Any]) -> "Study":
-    cost = find_cost(cost)
-    settings = check_settings(cost, without_reading(options))
+    cost = find_cost(cost, options)
+    settings = check_settings(cost, of_settings(options))
     table = trials_from(trials, options)
     from bayesactor.inference.study import Study
 
     return Study.prepare(table, cost, settings)
 
 
-def without_reading(options: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if name not in READING}
+def of_settings(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Without the options for reading a table and for the actor's parts."""
+    return {name: v for name, v in without_parts(options).items() if name not in READING}
 
 
 def trials_from(trials: Any, options: Mapping[str, Any]) -> "Trials":

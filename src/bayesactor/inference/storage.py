@@ -1,4 +1,4 @@
-"""A fit as a tree of arrays in netCDF (docs/files.md). Nothing in the file is ever run as code."""
+"""A fit as a tree of arrays in netCDF (docs/results.md). Nothing in the file is run as code."""
 
 import json
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ from bayesactor.parameters.costs import cost_from_record, cost_record
 from bayesactor.trials.grid import Grid
 from bayesactor.trials.table import Trials
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # adds the parts of an actor to its cost's record; other fits are written as 1
 _GROUPS = ("posterior", "coefficients", "trials", "summary")
 _COEFFICIENT_AXES = {"b": ("subject", "own"), "effects": ("effect",), "log_spreads": ("spread",)}
 
@@ -46,7 +46,7 @@ def build_tree(
         },
     }
     attributes = {
-        "bayesactor_format": FORMAT_VERSION,
+        "bayesactor_format": FORMAT_VERSION if study.cost.parts else 1,
         "record": json.dumps(record),
         "diagnostics": json.dumps(diagnostics),
     }

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesactor.errors import InputError
+from bayesactor.inference.circumstances import Circumstances, with_cue_labels
 from bayesactor.inference.design import Design
 from bayesactor.inference.formulas import Factor, Formula, factor_of, parse_formula
 from bayesactor.inference.settings import Settings
@@ -31,7 +32,7 @@ class Study:
 
     @classmethod
     def prepare(cls, trials: Trials, cost: Cost, settings: Settings) -> "Study":
-        trials = screen(trials, settings.zeros)
+        trials = with_cue_labels(screen(trials, settings.zeros), cost.parts)
         logs = np.sort(trials.log_stimuli.to_numpy())
         grid = find_grid(trials.used["response"].to_numpy(), settings.resolution)
         return cls(
@@ -95,12 +96,29 @@ class Study:
 
     @cached_property
     def design(self) -> Design:
-        return Design.of(self.trials, self.priors, self.formulas, self.pooled, self._groups())
+        return Design.of(
+            self.trials, self.priors, self.formulas, self.pooled, self._groups(), self.circumstances
+        )
+
+    @cached_property
+    def circumstances(self) -> Circumstances:
+        return Circumstances(self.cost.parts, self.trials, self.scale)
+
+    @property
+    def features(self) -> tuple[np.ndarray, ...]:
+        """Of the usable trials."""
+        return self.circumstances.features_at(self.trials.used)
 
     def with_settings(self, cost: Cost, settings: Settings) -> "Study":
         """The same rows and scale, for another fit."""
         grid = find_grid(self.trials.used["response"].to_numpy(), settings.resolution)
-        return replace(self, cost=cost, settings=settings, grid=grid).checked()
+        return replace(
+            self,
+            trials=with_cue_labels(self.trials, cost.parts),
+            cost=cost,
+            settings=settings,
+            grid=grid,
+        ).checked()
 
     def on_rows(self, rows: pd.DataFrame, settings: Settings | None = None) -> "Study":
         """Some of the trials, with this table's priors and coding of conditions."""
@@ -108,7 +126,12 @@ class Study:
             self, trials=replace(self.trials, table=rows), settings=settings or self.settings
         )
         design = replace(self.design, trials=study.trials)
-        vars(study).update(priors=self.priors, formulas=self.formulas, design=design)
+        vars(study).update(
+            priors=self.priors,
+            formulas=self.formulas,
+            design=design,
+            circumstances=self.circumstances,
+        )
         return study
 
     @property
@@ -124,6 +147,16 @@ class Study:
             notices.append(
                 f"The responses lie on a grid ({self.grid}), so each is taken as an interval."
                 " --resolution overrides that."
+            )
+        if self.cost.parts.learning:
+            restart = self.circumstances.restart
+            notices.append(
+                "The prior learns over each subject's trials in order"
+                + (
+                    f', and restarts at every new "{restart}".'
+                    if restart
+                    else ". --restart names a column of blocks."
+                )
             )
         by_formula: dict[str, list[str]] = {}
         for name, formula in self.formulas.items():

@@ -12,6 +12,7 @@ from bayesactor.actor.points import Points
 from bayesactor.inference.design import CellMap, Design, Draws, Hierarchy
 from bayesactor.inference.study import Study
 from bayesactor.parameters.priors import Links
+from bayesactor.parts.context import in_scale, resolved
 
 _POINTS_AT_A_TIME = 4_000_000
 
@@ -26,7 +27,9 @@ class Valuation(NamedTuple):
     def values(self, t: Any, xp: Any = np) -> dict[str, Any]:
         linked = self.links.values(t, xp)
         values = {name: linked[..., at] * unit for (at, name), unit in self.units.items()}
-        return values | {name: xp.full(t.shape[:-1], c) for name, c in self.constants.items()}
+        return resolved(values, xp) | {
+            name: xp.full(t.shape[:-1], c) for name, c in self.constants.items()
+        }
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +45,9 @@ class Target:
     def of(cls, study: Study, model: Model) -> "Target":
         design, used = study.design, study.trials.used
         stimulus, response = used["stimulus"].to_numpy(), used["response"].to_numpy()
-        points = Points.of(design.cell_of_trial, stimulus, response, study.grid, study.scale)
+        points = Points.of(
+            design.cell_of_trial, stimulus, response, study.grid, study.scale, study.features
+        )
         return cls(model, design, valuation_of(study), design.cell_map, design.hierarchy, points)
 
     @cached_property
@@ -71,9 +76,8 @@ class Target:
 
 
 def valuation_of(study: Study) -> Valuation:
-    units = {
-        (at, name): np.float64(1 / study.scale if parameter.has_unit else 1)
-        for at, (name, parameter) in enumerate(study.cost.parameters.items())
-    }
+    own = {name: 1 / study.scale if p.has_unit else 1 for name, p in study.cost.parameters.items()}
+    own |= in_scale(dict.fromkeys(study.design.context, 1), study.scale)
+    units = {(at, name): np.float64(unit) for at, (name, unit) in enumerate(own.items())}
     constants = {name: np.float64(value) for name, value in study.cost.constants}
     return Valuation(study.design.links, units, constants)

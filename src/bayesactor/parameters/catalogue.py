@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from math import inf, isfinite, log
+from typing import Any
 
 from bayesactor.errors import InputError
 
@@ -19,6 +20,11 @@ class Parameter:
     includes: tuple[bool, bool] = (False, False)  # whether each end of the domain is allowed
     has_unit: bool = False
     prior: str = ""  # a user's cost states its parameters' priors as text instead
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "Parameter":
+        fields: Any = {k: tuple(v) if isinstance(v, list) else v for k, v in record.items()}
+        return cls(**fields)
 
     def check(self, value: object) -> float:
         """The value as a float, if it lies in the domain."""

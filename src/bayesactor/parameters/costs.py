@@ -1,11 +1,13 @@
 """The 28 built-in costs as data: names, formulas and parameters."""
 
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from bayesactor.errors import InputError, suggestion
 from bayesactor.parameters.catalogue import PARAMETERS, REGRESSION_PARAMETERS, Parameter
+from bayesactor.parameters.parts import OPTIONS, Parts, parts_from_record, parts_record
 
 _ASYMMETRY = "·2·(asymmetry if e > 0 else 1 − asymmetry)"
 # name: (formula, parameters, constants). Power errors and efforts are all one formula inside.
@@ -36,25 +38,45 @@ class Cost:
     function: Callable[..., Any] | None = field(default=None, compare=False, repr=False)
     fingerprint: str = ""
     has_actor: bool = True  # a yardstick takes the place of a cost, but has none
+    parts: Parts = field(default_factory=Parts)  # the rest of the actor
 
     @property
     def parameters(self) -> dict[str, Parameter]:
         """Every parameter of an actor with this cost, in the order of reports."""
-        shared = [
-            PARAMETERS[name] for name in ("sigma", "sigma_0", "mu_0", "sigma_r") if self.has_actor
-        ]
+        shared = self.parts.parameters if self.has_actor else []
         return {p.name: p for p in (*shared, *self.own_parameters, PARAMETERS["lapse"])}
 
     @property
     def varying(self) -> tuple[str, ...]:
         """What differs between conditions unless the user says otherwise."""
-        return (
-            ("sigma", "mu_0", "sigma_r") if self.has_actor else ("intercept", "exponent", "noise")
-        )
+        if not self.has_actor:
+            return "intercept", "exponent", "noise"
+        return *self.parts.sigmas, *["mu_0"] * (not self.parts.empirical), "sigma_r"
+
+    @property
+    def label(self) -> str:
+        """The name with any other parts, as in "quadratic/learning/motor=gamma"."""
+        parts = (n if v is True else f"{n}={v}" for n, v in self.parts.options.items())
+        return "/".join([self.name, *parts])
+
+    @property
+    def plain(self) -> "Cost":
+        """With the default actor's parts."""
+        return replace(self, parts=Parts())
+
+    def with_parts(self, options: Mapping[str, Any]) -> "Cost":
+        """With the parts that these options name."""
+        cost = replace(self, parts=self.parts.changed(options))
+        if cost.parts and not self.has_actor:
+            raise InputError(f'"{self.name}" is a yardstick without an actor, so it has no parts.')
+        names = [p.name for p in (*cost.parts.parameters, *cost.own_parameters)]
+        for name in (name for name in names if names.count(name) > 1):
+            raise InputError(f'Two parameters of {cost.label} are called "{name}". Rename one.')
+        return cost
 
     @property
     def built_in(self) -> bool:
-        return self == COSTS.get(self.name)
+        return self.plain == COSTS.get(self.name)
 
     @property
     def is_power(self) -> bool:
@@ -82,7 +104,7 @@ class Cost:
     def parameter(self, name: str) -> Parameter:
         if name not in self.parameters:
             raise InputError(
-                f'The cost "{self.name}" has no parameter "{name}".'
+                f'The cost "{self.label}" has no parameter "{name}".'
                 f"{suggestion(name, self.parameters)}"
                 f" Its parameters are: {', '.join(self.parameters)}."
             )
@@ -120,8 +142,20 @@ YARDSTICKS = {
 }
 
 
-def find_cost(cost: Any) -> Cost:
-    """By its name, from "FILE.py:NAME", or from a function."""
+def find_cost(cost: Any, options: Mapping[str, Any] | None = None) -> Cost:
+    """By its label, from "FILE.py:NAME", or from a function; with the parts in the options.
+
+    A part in the label has the last word.
+    """
+    named = {}
+    if isinstance(cost, str):
+        cost, *pieces = re.split(rf"/(?=(?:{'|'.join(OPTIONS)})=|learning(?:/|$))", cost)
+        named = {name: value or True for name, _, value in (p.partition("=") for p in pieces)}
+    found = _find_cost(cost)
+    return found.with_parts({**(options or {}), **named})
+
+
+def _find_cost(cost: Any) -> Cost:
     if isinstance(cost, Cost) and not cost.function:
         return cost
     if isinstance(cost, Cost) or callable(cost) or ".py:" in str(cost):
@@ -139,6 +173,8 @@ def find_cost(cost: Any) -> Cost:
 
 def cost_record(cost: Cost) -> str | dict[str, Any]:
     """What a saved fit keeps of a cost: never its code."""
+    if cost.parts:
+        return {"cost": cost_record(cost.plain), "parts": parts_record(cost.parts)}
     if not cost.fingerprint:
         return cost.name
     parameters = [asdict(parameter) for parameter in cost.own_parameters]
@@ -153,9 +189,7 @@ def cost_record(cost: Cost) -> str | dict[str, Any]:
 def cost_from_record(record: str | dict[str, Any]) -> Cost:
     if isinstance(record, str):
         return find_cost(record)
-    own: Any = (
-        {k: tuple(v) if isinstance(v, list) else v for k, v in p.items()}
-        for p in record["parameters"]
-    )
-    parameters = tuple(Parameter(**fields) for fields in own)
+    if "parts" in record:
+        return replace(cost_from_record(record["cost"]), parts=parts_from_record(record["parts"]))
+    parameters = tuple(map(Parameter.from_record, record["parameters"]))
     return Cost(record["name"], record["formula"], parameters, fingerprint=record["fingerprint"])

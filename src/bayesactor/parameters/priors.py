@@ -107,7 +107,8 @@ def default_prior(parameter: Parameter, typical: float, log_sd: float) -> Prior:
     mean = parameter.mean + (log(typical) if parameter.has_unit else 0)
     sd = max(parameter.sd, log_sd) if parameter.name == "mu_0" else parameter.sd
     low, high = parameter.default
-    link = "exp(t)" if high == inf else f"{low:g} + {high - low:g}·logistic(t)"
+    link = f"{low:g} + " * bool(low) + ("exp(t)" if high == inf else f"{high - low:g}·logistic(t)")
+    link = link if isfinite(low) else "t"
     return Prior(f"{link}, t ~ Normal({mean:.3g}, {sd:.3g})", mean, sd, low, high)
 
 

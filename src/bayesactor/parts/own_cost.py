@@ -1,21 +1,14 @@
-"""A user's own cost: declaring it, finding it in a file, and telling when it has changed."""
+"""A user's own cost: declaring it and checking it."""
 
-import hashlib
 import inspect
-import runpy
 from collections.abc import Callable
 from dataclasses import replace
-from math import inf
-from pathlib import Path
 from typing import Any
 
-from bayesactor.errors import InputError, suggestion
-from bayesactor.parameters.catalogue import Parameter
-from bayesactor.parameters.costs import COSTS, Cost
-from bayesactor.parameters.priors import parse_prior
+from bayesactor.errors import InputError
+from bayesactor.parameters.costs import Cost
+from bayesactor.parts.own_function import fingerprint, from_file, own_parameters
 
-_RESERVED = {*COSTS["quadratic"].parameters, "x", "belief_sd", "scale", "solver", "cost"}
-_RESERVED |= {"slope", "bias", "variability", "subject", "chain", "draw"}
 _checked: set[str] = set()
 
 
@@ -31,52 +24,24 @@ def cost(**priors: str) -> Callable[[Callable[..., Any]], Cost]:
     """
 
     def declare(function: Callable[..., Any]) -> Cost:
-        name, arguments = function.__name__, list(inspect.signature(function).parameters)
-        if len(arguments) < 2 or set(arguments[2:]) != set(priors):
-            raise InputError(
-                f"The cost {name} must take the response, the stimulus, and one argument for each"
-                f" prior in @ba.cost(...). It takes ({', '.join(arguments)}), and has priors for"
-                f" ({', '.join(priors)})."
-            )
-        for taken in _RESERVED.intersection(priors) | COSTS.keys() & {name}:
-            raise InputError(f'The name "{taken}" is taken. Choose another in the cost {name}.')
-        parameters = tuple(_parameter(argument, priors[argument]) for argument in arguments[2:])
-        return Cost(name, inspect.getdoc(function) or "your own", parameters, function=function)
+        parameters = own_parameters("cost", function, ("the response", "the stimulus"), priors)
+        formula = inspect.getdoc(function) or "your own"
+        return Cost(function.__name__, formula, parameters, function=function)
 
     return declare
 
 
 def checked_cost(given: Any) -> Cost:
     """With the fingerprint of what the function computes now, having passed every check."""
-    from bayesactor.solvers.sanity import check_cost, trace
+    from bayesactor.solvers.sanity import check_cost
 
-    given = _from_file(given) if isinstance(given, str) else given
+    given = from_file("cost", given) if isinstance(given, str) else given
     own = given if isinstance(given, Cost) else cost()(given)
-    described = trace(own) + repr([parameter.prior for parameter in own.own_parameters])
-    own = replace(own, fingerprint=hashlib.sha256(described.encode()).hexdigest()[:32])
+    digest, shapes = fingerprint("cost", own.name, own.own_function, 2, own.own_parameters)
+    if shapes != [(2, 3)]:
+        raise InputError(f"The cost {own.name} must return one number for each response.")
+    own = replace(own, fingerprint=digest)
     if own.fingerprint not in _checked:
         check_cost(own)
         _checked.add(own.fingerprint)
     return own
-
-
-def _parameter(name: str, text: str) -> Parameter:
-    parameter = Parameter(name, "a parameter of your cost", 0, 1, domain=(-inf, inf), prior=text)
-    prior = parse_prior(parameter, text)
-    bounded = prior.high < inf
-    return replace(parameter, domain=(prior.low, prior.high), includes=(bounded, bounded))
-
-
-def _from_file(text: str) -> Any:
-    path, _, name = text.rpartition(":")
-    if not Path(path).is_file():
-        raise InputError(f"There is no file {path}, where the cost {name} should be.")
-    try:
-        found = runpy.run_path(path)
-    except InputError:
-        raise
-    except Exception as error:
-        raise InputError(f"{path} failed to run: {type(error).__name__}: {error}") from error
-    if not (isinstance(found.get(name), Cost) or callable(found.get(name))):
-        raise InputError(f'{path} defines no cost "{name}".{suggestion(name, found)}')
-    return found[name]

@@ -4,19 +4,24 @@ from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from matplotlib.figure import Figure
 
+from bayesactor.actor.batches import elementwise
+from bayesactor.actor.model import Model
 from bayesactor.actor.simulation import actions
 from bayesactor.fit_result import Fit
 from bayesactor.inference.formulas import level_codes
 from bayesactor.inference.quantities import typical_rows
 from bayesactor.inference.study import Study
 from bayesactor.inference.target import valuation_of
+from bayesactor.parts.belief import prior_mixture
 from bayesactor.parts.costs import cost_function
 from bayesactor.parts.perception import perceive
 from bayesactor.plot import canvas
 from bayesactor.plot.estimates import subject_values
+from bayesactor.solvers.mixture_problem import MixtureProblem
 
 _DRAWS = 300
 
@@ -31,6 +36,7 @@ def cost_curves(fit: Fit, *, subject: Any = None, ax: Any = None, by: str | None
         own = {
             n: v[..., None] / (study.scale if study.cost.parameters[n].has_unit else 1)
             for n, v in values.items()
+            if n in study.cost.parameters
         }
         cost = jax.jit(partial(cost_function, study.cost))(
             response / study.scale, study.typical / study.scale, own
@@ -50,17 +56,19 @@ def prior_beliefs(
     fit: Fit, *, subject: Any = None, ax: Any = None, by: str | None = None
 ) -> Figure:
     """The prior beliefs against the range of the stimuli (grey), laid out as `cost_curves`."""
-    stimuli = fit.trials.used["stimulus"]
+    stimuli, parts = fit.trials.used["stimulus"], fit.study.cost.parts
+    names = ["mu_0", "sigma_0", *(parameter.name for parameter in parts.belief.parameters)]
     grid = np.geomspace(stimuli.min() / 2.5, stimuli.max() * 2.5, 80)
 
-    def curves(values: dict[str, np.ndarray]) -> np.ndarray:
-        centre, width = values["mu_0"][..., None], values["sigma_0"][..., None]
-        return np.exp(-((np.log(grid / centre) / width) ** 2) / 2) / (width * np.sqrt(2 * np.pi))
+    def curves(values: dict[str, Any]) -> Any:
+        own = {name: value[..., None] for name, value in values.items()}
+        return sum(
+            share * np.exp(-((np.log(grid / centre) / sd) ** 2) / 2) / (sd * np.sqrt(2 * np.pi))
+            for share, centre, sd in jax.device_get(prior_mixture(parts, own))
+        )
 
     label = canvas.axis_name(fit.study, "stimulus")
-    figure = _curves(
-        fit, ["mu_0", "sigma_0"], grid, curves, subject, ax, by, label, "density over the log"
-    )
+    figure = _curves(fit, names, grid, curves, subject, ax, by, label, "density over the log")
     for panel in figure.axes if ax is None else np.ravel(ax):
         panel.axvspan(
             stimuli.min(), stimuli.max(), color=canvas.GREY, alpha=0.12, linewidth=0, zorder=0
@@ -78,11 +86,11 @@ def bias_sources(fit: Fit, *, ax: Any = None, by: str | None = None) -> Figure:
         rows[["log_stimulus"]].to_numpy() + rows[["log_sd"]].to_numpy() * np.linspace(-1.5, 1.5, 9)
     )
     scaled = stimulus / study.scale
-    belief = np.exp(perceive(values).log_median(np.log(scaled), np.log(values["mu_0"])))
-    steady = actions(
-        fit.posterior.model, values | {"sigma_r": np.full_like(values["sigma_r"], 1e-2)}, scaled
-    )
-    mean = actions(fit.posterior.model, values, scaled) * np.exp(values["sigma_r"] ** 2 / 2)
+    model, noise = fit.posterior.model, values["sigma_r"]
+    belief, mean_factor = elementwise(_belief_and_motor, model, values, np.log(scaled))
+    calm = {"sigma_r": np.full_like(noise, 1e-2), "floor": 0 * noise}
+    steady = actions(model, values | {n: v for n, v in calm.items() if n in values}, scaled)
+    mean = actions(model, values, scaled) * mean_factor
     motor = np.divide(mean, steady, np.ones_like(mean), where=steady > 0)
     factors = {
         "the prior's pull": belief / scaled,
@@ -107,6 +115,15 @@ def bias_sources(fit: Fit, *, ax: Any = None, by: str | None = None) -> Figure:
     return figure
 
 
+def _belief_and_motor(model: Model, values: Any, log_stimulus: Any) -> tuple[Any, Any]:
+    """The belief's geometric mean, and the mean response over the action."""
+    x = model.mean_x(values, log_stimulus)
+    if isinstance(model.problem, MixtureProblem):
+        x += model.problem.reduce(x, perceive(values).belief_sd, values)[1]
+    shift, sd = model.motor_moments(values, x)
+    return jnp.exp(x), jnp.exp(shift + sd**2 / 2)
+
+
 def _curves(
     fit: Fit,
     names: list[str],
@@ -122,6 +139,7 @@ def _curves(
     factors = list(
         dict.fromkeys(f for n in names if n in study.formulas for f in study.formulas[n].factors)
     )
+    factors = study.design.factors if study.cost.parts.empirical else factors
     rows, values = subject_values(posterior, factors)
     codes, labels = (
         canvas.groups(study, by, rows)
@@ -167,4 +185,8 @@ def _curves(
 
 def _true_values(study: Study, rows: Any) -> dict[str, Any]:
     true = {name: canvas.truth(rows, name) for name in study.cost.parameters}
-    return true if all(value is not None for value in true.values()) else {}
+    return (
+        true
+        if not study.cost.parts.empirical and all(value is not None for value in true.values())
+        else {}
+    )

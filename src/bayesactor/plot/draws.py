@@ -23,7 +23,15 @@ def joint(fit: Fit, *, ax: Any = None, by: str | None = None) -> Figure:
     """`mu_0` against each of the cost's parameters, which explain a bias in place of it."""
     free = fit.study.design.blocks
     own = [parameter.name for parameter in fit.study.cost.own_parameters if parameter.name in free]
-    return _scatter(fit, [("mu_0", name) for name in own or ["sigma_0"]], ax, by)
+    return _scatter(
+        fit,
+        [
+            (canvas.chosen("mu_0", list(fit.study.priors), "parameter")[0], name)
+            for name in own or ["sigma_0"]
+        ],
+        ax,
+        by,
+    )
 
 
 def ranks(fit: Fit, *, parameter: Any = None, ax: Any = None, by: str | None = None) -> Figure:

@@ -6,6 +6,7 @@ from bayesactor.fit_result import Fit
 from bayesactor.inference.settings import Settings
 from bayesactor.inference.storage import record_of
 from bayesactor.parameters.costs import DEFAULT_COST
+from bayesactor.report.tables import listed
 from bayesactor.trials.grid import Grid
 
 _SAMPLERS = {
@@ -27,6 +28,10 @@ def methods(fit: Fit) -> str:
     priors = "; ".join(f"{name}: {prior.text}" for name, prior in study.priors.items())
     varying = "; ".join(f"{name} by {formula}" for name, formula in study.formulas.items())
     samplers = " and ".join(_SAMPLERS[name] for name in found["sampler"].split(" and "))
+    parts = study.cost.parts
+    others = [part.meaning for part in parts.replaced]
+    others += ["a prior whose centre follows the earlier stimuli"] * parts.learning
+    others += [f"the cues {listed(list(parts.cues))}, each with its own noise"] * bool(parts.cues)
     sentences = [
         f"We fitted a Bayesian actor (Niehues, 2023; Straub et al., 2025) to"
         f" {found['trials_used']:,} trials"
@@ -36,6 +41,7 @@ def methods(fit: Fit) -> str:
         " sigma_0), and"
         " chooses the action with the least expected cost under log-normal motor noise (sigma_r);"
         " a share of the responses (lapse) are slips.",
+        f"In place of these defaults, the actor had {listed(others)}." * bool(others),
         f"The cost was {study.cost.name}, {study.cost.formula}, with e = (r − s)/scale and"
         f" scale = {study.scale:.4g}.",
         f"Responses were treated as intervals on their grid ({study.grid})."
@@ -68,7 +74,10 @@ def command(fit: Fit) -> str:
     options += [
         (role, str(name)) for role, name in trials.columns.items() if str(name).casefold() != role
     ]
-    options += list(trials.reading)
+    own = {
+        part.kind: f"FILE.py:{part.name}" for part in study.cost.parts.replaced if part.fingerprint
+    }
+    options += [*trials.reading, *(study.cost.parts.options | own).items()]
     for name, value in vars(study.settings).items():
         if name == "vary" and value is not None:
             options += [(name, f"{parameter} ~ {text}") for parameter, text in value.items()] or [
@@ -83,7 +92,7 @@ def command(fit: Fit) -> str:
             "bayesactor",
             "fit",
             *files,
-            *(w for name, value in options for w in (f"--{name}", value)),
+            *(w for name, value in options for w in (f"--{name}", value) if w is not True),
             "--out",
             "out",
         ]

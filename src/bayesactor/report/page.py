@@ -26,7 +26,7 @@ _FORMATS = (".pdf", ".svg", ".png")
 def write_report(result: Fit | Comparison | Recovery | Mapping[str, Fit], path: str | Path) -> None:
     """Write the page of a fit, a comparison, a recovery, or of several named fits side by side."""
     if isinstance(result, Fit):
-        title, parts = f"Fit of {result.study.cost.name}", sections.of_fit(result)
+        title, parts = f"Fit of {result.study.cost.label}", sections.of_fit(result)
     elif isinstance(result, Comparison):
         title, parts = "Comparison of costs", sections.of_comparison(result)
     elif isinstance(result, Recovery):

@@ -83,6 +83,11 @@ def of_comparison(comparison: Comparison) -> list[Section]:
         ("", comparison_text.ranking_table(comparison)),
         ("Each subject's three best models", rounded(leaders)),
         (
+            "If each subject has its own cost: the population's shares",
+            rounded(comparison.shares.population),
+        ),
+        ("Each subject's chance of having each cost", rounded(comparison.shares.subjects)),
+        (
             "ELPD that each column would lose if the row were true",
             rounded(comparison.expected_losses.reset_index(names="true")),
         ),
@@ -197,9 +202,12 @@ def _subject_estimates(fit: Fit, free: list[str]) -> Iterator[tuple[str, Figure]
 
 
 def _draw_figures(fit: Fit) -> Iterator[tuple[str, Figure]]:
-    yield "The prior's centre against the cost", plot.joint(fit)
+    if not fit.study.cost.parts.empirical:
+        yield "The prior's centre against the cost", plot.joint(fit)
     if noises := [
-        name for name in ("sigma", "sigma_0", "sigma_r") if name in fit.study.design.blocks
+        name
+        for name in (*fit.study.cost.parts.sigmas, "sigma_0", "sigma_r")
+        if name in fit.study.design.blocks
     ]:
         yield "The noises against each other", plot.pairs(fit, parameter=noises)
     yield "Ranks in each chain", plot.ranks(fit)

@@ -26,7 +26,7 @@ def what_was_fitted(fit: "Fit") -> str:
     study, count = fit.study, len(fit.trials.subjects)
     subjects = f"{count} subjects, {'hierarchically' if study.pooled else 'each alone'}"
     return (
-        f"{study.cost.name}: {fit.diagnostics['trials_used']:,} trials of"
+        f"{study.cost.label}: {fit.diagnostics['trials_used']:,} trials of"
         f" {subjects if count > 1 else 'one subject'}."
     )
 

@@ -50,10 +50,9 @@ def marginal_and_curvature(problem: Problem, case: Values, shift: Array) -> tupl
 
 
 def newton_step(problem: Problem, case: Values, shift: Array) -> Array:
-    """Differentiated in the case, this is the implicit function's gradient as well."""
-    shift = lax.stop_gradient(shift).astype(float)
+    shift = shift.astype(float)
     marginal, curvature = marginal_and_curvature(problem, case, jnp.where(shift > FLOOR, shift, 0))
-    step = (-marginal / lax.stop_gradient(curvature).clip(1e-12)).clip(-0.1, 0.1)
+    step = (-marginal / curvature.clip(1e-12)).clip(-0.1, 0.1)
     return jnp.where(shift > FLOOR, shift + step, FLOOR)
 
 

@@ -39,6 +39,9 @@ class GeneralProblem:
         _, change = jax.jvp(lambda r: self._cost(r, stimulus, case), (response,), (response,))
         return (weight * change).sum() * jnp.exp(-shift)
 
+    def log_factor(self, x: Array, belief_sd: Array, values: Values) -> Array:
+        return 0 * x
+
     def spread(self, case: Values) -> Array:
         return jnp.sqrt(case["belief_sd"] ** 2 + case["sigma_r"] ** 2)
 
@@ -83,6 +86,10 @@ class InvertedGaussianProblem(GeneralProblem):
         beta, growth = values["beta"], jnp.exp((values["gamma"] * x).clip(-30, 30))
         own = {"width": values["width"] * jnp.exp(-x), "beta": beta / (beta + (1 - beta) * growth)}
         return super().reduce(0 * x, belief_sd, {**values, **own})
+
+    def log_factor(self, x: Array, belief_sd: Array, values: Values) -> Array:
+        beta = values["beta"]
+        return jnp.log(beta + (1 - beta) * jnp.exp((values["gamma"] * x).clip(-30, 30)))
 
     def features(self, case: Values) -> list[Array]:
         blurred = jnp.hypot(case["width"], self.spread(case))  # the width of the expected cost

@@ -58,6 +58,10 @@ class PowerProblem:
         effort = jnp.exp(case["effort"] + (case["gamma"] - 1) * shift)
         return case["overshoot"] * over - under + effort
 
+    def log_factor(self, x: Array, belief_sd: Array, values: Values) -> Array:
+        alpha, variance = values["alpha"], belief_sd**2
+        return alpha * x + ((alpha**2 + 1) * variance + values["sigma_r"] ** 2) / 2
+
     def spread(self, case: Values) -> Array:
         return case["spread"]
 

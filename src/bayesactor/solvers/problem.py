@@ -21,7 +21,7 @@ class Problem(Protocol):
     """The expected cost as a function of one number, the shift: log a = x + offset + shift.
 
     `reduce` uses the cost's symmetries to sum up a situation in a few numbers, its case.
-    `value` and `marginal` take scalars.
+    `value` and `marginal` take scalars. `marginal` is the slope of `value` over exp(shift).
     """
 
     @property

@@ -1,6 +1,5 @@
 """Whether a user's cost poses a problem that has an answer."""
 
-import hashlib
 from typing import Any
 
 import jax
@@ -14,28 +13,6 @@ from bayesactor.parameters.priors import parse_prior
 _LOG_STIMULI = np.array([-2.0, 0.0, 2.0])
 _LOG_FAR = np.array([3.0, 6.0, 12.0])  # of ratios at which the cost's growth is looked at
 _STEEPEST = 12  # power of the error that still counts as polynomial
-
-
-def trace(cost: Cost) -> str:
-    """What the function computes, including the constants and globals that it reads."""
-    names = [parameter.name for parameter in cost.own_parameters]
-
-    def fresh(response: Any, stimulus: Any, *values: Any) -> Any:
-        return cost.own_function(response, stimulus, **dict(zip(names, values, strict=True)))
-
-    try:
-        with jax.enable_x64():
-            traced = jax.make_jaxpr(fresh)(np.ones((2, 3)), np.ones((2, 3)), *np.ones(len(names)))
-    except Exception as error:
-        raise InputError(
-            f"The cost {cost.name} cannot be used: {type(error).__name__}:"
-            f" {str(error).splitlines()[0]}"
-            " Write it with jax.numpy, with jnp.where in place of if."
-        ) from error
-    if [aval.shape for aval in traced.out_avals] != [(2, 3)]:
-        raise InputError(f"The cost {cost.name} must return one number for each response.")
-    constants = b"".join(np.asarray(constant).tobytes() for constant in traced.consts)
-    return str(traced) + hashlib.sha256(constants).hexdigest()
 
 
 def check_cost(cost: Cost) -> None:

@@ -59,9 +59,10 @@ def measure_error(cost: Cost, model: Model, count: int, seed: int) -> dict[str, 
         **_spread(errors[~near_jump]),
     }
     report["out_of_range"] = int((~elementwise(Model.covers, model, values, x)).sum())
-    if hasattr(model.solver, "sketch"):
+    solver: Any = model.solver
+    if hasattr(solver, "sketch"):
         alone = actions(
-            replace(model, solver=replace(model.solver, polished=False)),
+            replace(model, solver=replace(solver, polished=False)),
             values,
             np.exp(log_measurement),
         ) * np.exp(-x)

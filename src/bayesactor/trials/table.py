@@ -53,6 +53,15 @@ class Trials:
         seen = np.isfinite(stimulus) & (stimulus > 0) & (self.table["set_aside"] != _A_TOTAL)
         return np.log(stimulus[seen])
 
+    @cached_property
+    def in_order(self) -> pd.DataFrame:
+        """By the trial column where it numbers each subject's trials uniquely; else as read."""
+        table = self.table
+        numbered = "trial" in table and table["trial"].dtype.kind in "iuf"
+        if numbered and not table.dropna(subset="trial").duplicated(["subject", "trial"]).any():
+            return table.sort_values("trial", kind="stable")
+        return table
+
     def column(self, name: str) -> str:
         """The table's name for a column that the user names."""
         known = {plain(c): c for c in self.table.columns if c not in BOOKKEEPING}

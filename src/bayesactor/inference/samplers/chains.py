@@ -29,6 +29,7 @@ from bayesactor.jobs.threads import in_parallel
 CHAINS = 4
 _CORESET_DRAWS = 4  # for each point of a coreset
 _ACCEPTANCE = {"auto": 0.8, "nuts": 0.93}
+_FEW_CELLS = 16
 _REMEMBERED = 15  # chunks whose trace is kept for tuning
 
 
@@ -125,7 +126,8 @@ class Chains:
 
     def extend(self, count: int, stage: str = "Sampling", rate: float = 0) -> None:
         """At least `count` more draws in each chain."""
-        chunks, done, kernel = -(-count // CHUNK), [], Kernel(self.target.model, self.sampler)
+        chunks, done = -(-count // CHUNK), []
+        kernel = Kernel(self.target.model, self.sampler, len(self.land.weight) > _FEW_CELLS)
         steering = np.array([self.acceptance, rate, self.length, self.most_steps, self.alone_steps])
         tuning = Tuning(*self.roots, *steering, np.int32(self.sweeps))  # type: ignore[call-arg]
         fixed = on_device(kernel, (self.land, tuning))

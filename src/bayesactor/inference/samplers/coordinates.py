@@ -117,7 +117,7 @@ def find_bend(target: Target, pilot: Pilot) -> Bend:
     _, variance = hierarchy.moments(pilot.effects, pilot.log_spreads)
     weighted = hierarchy.mean_map / variance[..., None]
     precision = np.einsum("jdk,jdl->kl", weighted, hierarchy.mean_map) + np.eye(weighted.shape[2])
-    shears = _find_shears(target, pilot, variance) if "mu_0" in target.design.names else None
+    shears = _find_shears(target, pilot, variance) if "sigma_r" in target.design.names else None
     follow = weighted @ np.linalg.inv(precision)
     return Bend(pilot.main.b, pilot.effects, target.points.anchor, shears, follow)
 
@@ -128,7 +128,7 @@ def _find_shears(target: Target, pilot: Pilot, variance: np.ndarray) -> Shears:
     size = t.shape[1]
     nudges = _STEP * np.vstack([np.zeros(size), np.eye(size), -np.eye(size)])
     values = target.valuation.values(t + nudges[:, None])
-    marks = elementwise(Model.landmarks, target.model, values, anchor).astype(float)
+    marks = elementwise(type(target.model).landmarks, target.model, values, anchor).astype(float)
     value, by_t = marks[:, 0], (marks[:, 1 : size + 1] - marks[:, size + 1 :]) / (2 * _STEP)
     slope = by_t.swapaxes(1, 2) @ cells.own_parameter.T * cells.own
     count, noise = target.points.cell_sums(target.points.count), np.exp(2 * value[1])

@@ -15,7 +15,7 @@ class Coreset(NamedTuple):
     weight: Any
 
     def observed(self, target: Target) -> Observed:
-        return Observed(*(array[self.point] for array in target.points.observed))
+        return target.points.observed.take(self.point)
 
 
 def build_coreset(target: Target, draws: Draws, size: int) -> Coreset:

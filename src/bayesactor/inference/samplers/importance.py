@@ -7,7 +7,6 @@ import jax
 import numpy as np
 from jax import Array
 
-from bayesactor.actor.likelihood import Observed
 from bayesactor.actor.model import Model
 from bayesactor.compiled import run_in_batches
 from bayesactor.inference.design import CellMap
@@ -140,7 +139,7 @@ def _thinned(target: Target, pilot: Pilot, rng: np.random.Generator) -> Target:
     """A coreset in place of the trials. That serves for adapting; the weights use all trials."""
     coreset = build_coreset(target, pilot.draws(target, 128, rng), 32)
     kept = coreset.weight > 0
-    observed = Observed(*(part[kept] for part in coreset.observed(target)))
+    observed = coreset.observed(target).take(kept)
     points = replace(
         target.points, cell=np.nonzero(kept)[0], observed=observed, count=coreset.weight[kept]
     )

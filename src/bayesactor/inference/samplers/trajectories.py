@@ -102,11 +102,11 @@ def retrying_step(
             steps=tries["steps"] + path["steps"],
         )
 
-    tries = dict(level=0, back=False, start=origin, end=origin, steps=0)
+    tries: dict[str, Any] = dict(level=0, back=False, start=origin, end=origin, steps=0)
     tries |= dict(gain=0 * sizes, first_gain=0 * sizes)
     tries = lax.while_loop(lambda tries: tries["level"] >= 0, attempt, tries)
     accepted = jnp.where(together, random.log_uniform[-1], random.log_uniform) < tries["gain"]
-    where = State(accepted[-1] & together, *[accepted[:-1, None]] * 2, accepted[:-1])
+    where = State(accepted[-1] & together, accepted[:-1, None], accepted[:-1, None], accepted[:-1])
     end = jax.tree.map(jnp.where, where, tries["end"].state, tries["start"].state)
     acceptance = jnp.exp(tries["first_gain"].clip(max=0))
     return Step(end, tries["start"].gradient, acceptance, ~tries["back"], tries["steps"])

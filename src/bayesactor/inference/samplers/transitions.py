@@ -31,6 +31,7 @@ _ALONE_ACCEPTANCE = 0.75
 class Kernel(NamedTuple):
     model: Model
     sampler: str
+    long_running: bool  # enough to be worth slower compiling
 
     @property
     def double(self) -> bool:
@@ -97,7 +98,7 @@ def advance(
     """CHUNK transitions. There is a step size for each subject alone, and last a joint one."""
     nuts, joint = kernel.sampler == "nuts", np.arange(len(log_steps)) == len(log_steps) - 1
 
-    def half(carry: tuple[State, Array], given: tuple[Array, Noise]) -> tuple[Any, Any]:
+    def half(carry: tuple[State, Array], given: tuple[Any, Noise]) -> tuple[Any, Any]:
         (state, log_steps), (together, (random, jumps)) = carry, given
         position, sizes = position_of(land, state, together), jnp.exp(log_steps)
 

@@ -1,0 +1,129 @@
+"""A model whose actor has other parts than the default ones (docs/numerics.md, "Other parts").
+
+x remains the default actor's log median for the same measurement, so all policies serve.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import jax.numpy as jnp
+from jax import Array
+
+from bayesactor.actor.curve import power_curve
+from bayesactor.actor.likelihood import Motor, Observed
+from bayesactor.actor.model import Model
+from bayesactor.actor.normal import LOG_ROOT_2PI
+from bayesactor.actor.points import Anchor
+from bayesactor.actor.policy import Policy, Span
+from bayesactor.parameters.parts import BUILT_IN, Parts
+from bayesactor.parts.belief import decode, encode
+from bayesactor.parts.context import on_trial
+from bayesactor.parts.functions import gamma_log_density
+from bayesactor.parts.perception import perceive
+from bayesactor.solvers.mixture_problem import MixtureProblem, motor_mixture, motor_moments
+from bayesactor.solvers.problem import Values
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExtendedModel(Model):
+    parts: Parts
+    plain: Model  # the default actor with this cost
+
+    def policy(self, values: Values, span: Span) -> Policy:
+        if self.table == "curve" and isinstance(self.problem, MixtureProblem):
+            # Another belief moves the edge of giving up, so no formula holds for it.
+            bent, reach = not self.parts.replaces("belief", "encoding"), self.reach(values, span)
+            return power_curve(
+                self.problem.base, self.log_action, values, reach, self.precision.nodes, bent
+            )
+        return super().policy(values, span)
+
+    def reach(self, values: Values, span: Span) -> Span:
+        conflict, weight = values.get("_conflict", 0), perceive(values).weight
+        low, high = super().reach(
+            values, span._replace(low=span.low - conflict, high=span.high + conflict)
+        )[:2]
+        if self.parts.learning:
+            start, centre, share = jnp.log(values["_start"]), jnp.log(values["mu_0"]), 1 - weight
+            recent = jnp.sqrt(values["rate"].clip(1e-6)) * (span.high - span.low) / 2
+            low += share * jnp.minimum(start - centre, -recent)
+            high += share * jnp.maximum(start - centre, recent)
+        return span._replace(low=low, high=high)
+
+    def encode(self, values: Values, log_stimulus: Array) -> Array:
+        return encode(self.parts, values, log_stimulus)
+
+    def decode(self, values: Values, encoded: Array) -> Array:
+        return decode(self.parts, values, encoded) if self.parts.replaces("encoding") else encoded
+
+    def sensed(self, values: Values, trials: Observed) -> tuple[Array, Array]:
+        stimulus, log_mu_0 = on_trial(self.parts, values, trials.stimulus, trials.features, jnp)
+        return self.encode(values, stimulus), log_mu_0
+
+    def motor(self, values: Values, y: Array) -> list[Motor]:
+        if not self.parts.replaces("motor"):
+            return super().motor(values, y)
+        if self.gamma:
+            shift, sd = self.motor_moments(values, 0 * values["sigma_r"])
+
+            def exact(g: Array) -> Array:
+                return gamma_log_density(y - g, values["sigma_r"]) - _log_normal(y - g, shift, sd)
+
+            return [Motor(0.0, shift, sd, exact)]
+        proportional = self.parts.motor.proportional
+        share, moved, sd = motor_mixture(
+            self.parts, values, 0 * values["sigma_r"] if proportional else y
+        )
+
+        def correction(index: int, g: Array) -> Array:
+            true = (part[index] for part in motor_mixture(self.parts, values, g)[1:])
+            return _log_normal(y - g, *true) - _log_normal(y - g, moved[index], sd[index])
+
+        return [
+            Motor(
+                jnp.log(share[i].clip(1e-30)),
+                moved[i],
+                sd[i],
+                None if proportional else partial(correction, i),
+            )
+            for i in range(len(share))
+        ]
+
+    def motor_moments(self, values: Values, log_action: Array) -> tuple[Array, Array]:
+        return motor_moments(self.parts, values, log_action)
+
+    def covers(self, values: Values, x: Array) -> Array:
+        return self.plain.covers(values, x)
+
+    def landmarks(self, values: Values, anchor: Anchor) -> Array:
+        shift, sd = self.motor_moments(values, anchor.response)
+        low, middle, high = (
+            self.encode(values, anchor.stimulus + side * anchor.stimulus_sd) for side in (-1, 0, 1)
+        )
+        anchor = anchor._replace(
+            stimulus=(low + 2 * middle + high) / 4, response=anchor.response - shift
+        )
+        marks = self.plain.landmarks({**values, "sigma_r": sd}, anchor)
+        gain = jnp.log((high - low) / (2 * anchor.stimulus_sd))
+        return marks + jnp.stack([gain, 0 * gain, shift, 0 * gain])
+
+    def exactly(self) -> "ExtendedModel":
+        plain = self.plain.exactly()
+        problem = (
+            replace(self.problem, base=plain.problem)
+            if isinstance(self.problem, MixtureProblem)
+            else plain.problem
+        )
+        return replace(self, problem=problem, solver=plain.solver, table=plain.table, plain=plain)
+
+    @property
+    def gamma(self) -> bool:
+        return self.parts.motor == BUILT_IN["motor", "gamma"]
+
+    @property
+    def solver_name(self) -> str:
+        return "exact" if self.searches else self.plain.solver_name
+
+
+def _log_normal(value: Array, mean: Array, sd: Array) -> Array:
+    return -(((value - mean) / sd) ** 2) / 2 - jnp.log(sd) - LOG_ROOT_2PI

@@ -1,0 +1,136 @@
+"""The expected cost where the belief and the motor noise are mixtures of log-normals.
+
+It is a weighted sum of the default actor's, one for each pair of components.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from bayesactor.parameters.parts import Parts
+from bayesactor.parts.belief import belief_at
+from bayesactor.parts.functions import apply
+from bayesactor.solvers.closed_form import Formula
+from bayesactor.solvers.exact import newton_step, over_cases
+from bayesactor.solvers.problem import FLOOR, Problem, Solver, Values
+
+
+@dataclass(frozen=True)
+class MixtureProblem:
+    base: Any  # a problem whose `log_factor` is that of the true cost over `value`
+    parts: Parts
+    pieces: int  # in which the belief under another encoding is cut
+
+    @property
+    def convex(self) -> bool:
+        return self.base.convex
+
+    def reduce(self, x: Array, belief_sd: Array, values: Values) -> tuple[Any, Array]:
+        """The shift counts from the belief's mean log stimulus."""
+        belief: Any = [jnp.ones_like(x)], [x], [belief_sd]
+        mean, variance = x, belief_sd**2
+        if self.parts.replaces("belief", "encoding"):
+            weight, centre, sd = belief = belief_at(self.parts, values, x, self.pieces)
+            mean = (weight * centre).sum(axis=0)
+            variance = (weight * (sd**2 + (centre - mean) ** 2)).sum(axis=0)
+        own = {name: value for name, value in values.items() if not name.startswith("_")}
+        case = {
+            "mean": mean,
+            "variance": variance,
+            "belief": [list(a) for a in belief],
+            "values": own,
+        }
+        return case, mean - x
+
+    def value(self, shift: Array, case: Any) -> Array:
+        weight, local, plain, _ = self._pairs(shift, case)
+        return (weight * over_cases(lambda one, at: self.base.value(at, one), plain, local)).sum()
+
+    def marginal(self, shift: Array, case: Any) -> Array:
+        weight, local, plain, (drift, widening) = self._pairs(shift, case)
+
+        def slopes(at: Array) -> Array:
+            return jnp.exp(at - shift) * over_cases(
+                lambda one, at: self.base.marginal(at, one), plain, at
+            )
+
+        if self.parts.motor.proportional:
+            return (weight * slopes(local)).sum()
+        # By the heat equation, more noise acts as the expected cost's second derivative does.
+        first, second = jax.jvp(slopes, (local,), (jnp.ones_like(local),))
+        return (weight * ((1 + drift) * first + widening * second)).sum()
+
+    def spread(self, case: Any) -> Array:
+        return jnp.sqrt(
+            case["variance"] + motor_moments(self.parts, case["values"], case["mean"])[1] ** 2
+        )
+
+    def nearest(self, case: Any) -> tuple[Values, Array]:
+        """The default actor's case with the same means and variances, and its shift's offset."""
+        shift, sd = motor_moments(self.parts, case["values"], case["mean"])
+        plain, offset = self.base.reduce(
+            case["mean"], jnp.sqrt(case["variance"]), case["values"] | {"sigma_r": sd}
+        )
+        return plain, offset - shift
+
+    def _pairs(self, shift: Array, case: Any) -> tuple[Array, Array, Values, tuple[Array, Array]]:
+        """Each pair's weight, shift and case, and how its noise changes with the log action."""
+        values, log_action = case["values"], case["mean"] + shift
+        weight, centre, belief_sd = (jnp.stack(part)[:, None] for part in case["belief"])
+        noise = partial(motor_mixture, self.parts, values)
+        (share, moved, sd), (_, drift, growth) = jax.jvp(
+            noise, (log_action,), (jnp.ones_like(log_action),)
+        )
+        noisy = values | {"sigma_r": sd}
+        plain, offset = self.base.reduce(centre, belief_sd, noisy)
+        usual = self.base.log_factor(case["mean"], jnp.sqrt(case["variance"]), values)
+        weight = weight * share * jnp.exp(self.base.log_factor(centre, belief_sd, noisy) - usual)
+        return (
+            weight,
+            log_action + moved - centre - offset + 0 * weight,
+            plain,
+            (drift, sd * growth),
+        )
+
+
+@dataclass(frozen=True)
+class MixtureSolver(Formula):
+    """Newton's method from the answer of the default actor that is most like this one."""
+
+    base: Solver
+    steps: int
+
+    def solve(self, problem: Problem, case: Values) -> Array:
+        assert isinstance(problem, MixtureProblem)
+        plain, offset = problem.nearest(case)
+        start = self.base.solve(problem.base, plain)
+        step, shift = (
+            partial(over_cases, partial(newton_step, problem)),
+            jnp.where(start > FLOOR, start + offset, FLOOR),
+        )
+        if self.steps > 1:
+            # From so close, the last step's gradient is that of the solution.
+            fixed, shift = lax.stop_gradient((case, shift))
+            shift = lax.fori_loop(1, self.steps, lambda _, at: step(fixed, at), shift)
+        return step(case, shift)
+
+
+def motor_mixture(parts: Parts, values: Values, log_action: Array) -> tuple[Array, Array, Array]:
+    """The weights, and the means and sds of log(r/a), along a first axis."""
+    components = apply(parts.motor, values, jnp.exp(log_action), values["sigma_r"])
+    like = log_action + values["sigma_r"]
+    share, median, sd = (
+        jnp.stack([part + 0 * like for part in own]) for own in zip(*components, strict=True)
+    )
+    return share, jnp.log(median), sd
+
+
+def motor_moments(parts: Parts, values: Values, log_action: Array) -> tuple[Array, Array]:
+    """The mean and the sd of log(r/a)."""
+    share, moved, sd = motor_mixture(parts, values, log_action)
+    mean = (share * moved).sum(axis=0)
+    return mean, jnp.sqrt((share * (sd**2 + (moved - mean) ** 2)).sum(axis=0))
