@@ -55,13 +55,14 @@ _programs: dict[Hashable, Any] = {}
 _locks: defaultdict[Hashable, threading.Lock] = defaultdict(threading.Lock)
 
 
-def run(function: Callable[..., Any], static: Hashable, *arguments: Any) -> Any:
+def run(function: Callable[..., Any], static: Hashable, *arguments: Any, hot: bool = False) -> Any:
     """`function(static, *arguments)`, compiled, with NumPy results.
 
-    `repr(static)` must tell apart any two values that give different programs.
+    `repr(static)` must tell apart any two values that give different programs. A `hot`
+    program runs long enough to be worth slower compiling.
     """
     with _precision(static):
-        return jax.device_get(_program(function, static, *arguments)(*arguments))
+        return jax.device_get(_program(function, static, arguments, hot)(*arguments))
 
 
 def on_device(static: Hashable, arrays: Any) -> Any:
@@ -74,7 +75,7 @@ def _precision(static: Hashable) -> Any:
     return jax.enable_x64(getattr(static, "double", True))
 
 
-def _program(function: Callable[..., Any], static: Hashable, *arguments: Any) -> Any:
+def _program(function: Callable[..., Any], static: Hashable, arguments: Any, hot: bool) -> Any:
     leaves, structure = jax.tree.flatten(arguments)
     shapes = tuple(
         (np.shape(leaf), jax.dtypes.canonicalize_dtype(getattr(leaf, "dtype", type(leaf))).char)
@@ -85,7 +86,9 @@ def _program(function: Callable[..., Any], static: Hashable, *arguments: Any) ->
         if key not in _programs:
             digest = hashlib.sha256((_environment() + repr(key)).encode()).hexdigest()
             path = cache_folder() / "programs" / digest[:32]
-            _programs[key] = _load(path) or _compile(function, static, arguments, path)
+            _programs[key] = _load(path) or _compile(
+                partial(function, static), arguments, hot, path
+            )
         return _programs[key]
 
 
@@ -95,12 +98,13 @@ def run_in_batches(
     count: int,
     size: int,
     arguments: Callable[[np.ndarray], tuple[Any, ...]],
+    hot: bool = False,
 ) -> Any:
     """One program of a fixed `size` over `count` items, which run along each result's last axis."""
 
     def batch(start: int) -> Any:
         index = np.arange(start, start + size).clip(max=count - 1)
-        return run(function, static, *arguments(index))
+        return run(function, static, *arguments(index), hot=hot)
 
     results = in_parallel(batch, range(0, count, size))
     return jax.tree.map(lambda *parts: np.concatenate(parts, axis=-1)[..., :count], *results)
@@ -112,11 +116,9 @@ def bucket(count: int) -> int:
     return count if count <= 2 else -(-count // step) * step
 
 
-def _compile(
-    function: Callable[..., Any], static: Hashable, arguments: tuple[Any, ...], path: Path
-) -> Any:
-    options = _CPU_OPTIONS | ({} if getattr(static, "long_running", False) else _QUICK)
-    lowered = jax.jit(partial(function, static)).lower(*arguments)
+def _compile(function: Callable[..., Any], arguments: Any, hot: bool, path: Path) -> Any:
+    options = _CPU_OPTIONS | ({} if hot else _QUICK)
+    lowered = jax.jit(function).lower(*arguments)
     compiled = lowered.compile(options if jax.default_backend() == "cpu" else {})
     with suppress(OSError, InputError):  # a cache that cannot be written only costs time
         payload = pickle.dumps(serialize_executable.serialize(compiled))

@@ -40,6 +40,7 @@ LADDER = (
     Precision(12, 6, 3, (4, 9), 1, polished=True),
     Precision(12, 8, 5, (6, 12), 2, polished=True),
     Precision(14, 12, 9, (6, 12), 3, polished=True),
+    Precision(12, 0, 5, (5, 10), 2),
     Precision(14, 0, 5, (6, 12), 2, polished=True),
     Precision(20, 0, 9, (10, 15), 3, polished=True),
 )

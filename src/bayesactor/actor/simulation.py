@@ -1,6 +1,7 @@
 """Trials drawn from actors."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -72,7 +73,10 @@ def simulate_trials(
 def _actions(model: Model, values: Mapping[str, Any], measured: Any, log_mu_0: Any) -> np.ndarray:
     """Outside a network's range the exact solver takes over."""
     x = perceive(values).log_median(measured, log_mu_0)
-    ratio, covered = elementwise(_ratio_and_cover, model, dict(values), x)
+    quick = model
+    if hasattr(model.solver, "network"):  # its error is far above that of single precision
+        quick = replace(model, table="line", precision=replace(model.precision, dtype="float32"))
+    ratio, covered = elementwise(_ratio_and_cover, quick, dict(values), x)
     if not covered.all():
         outside = jax.tree.map(
             lambda v: np.broadcast_to(v, ratio.shape)[~covered], (dict(values), x)

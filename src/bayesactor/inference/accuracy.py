@@ -18,7 +18,7 @@ TOLERANCE = 0.2
 _MANY_TRIALS = 1000  # of one subject, which can notice the error of a network alone
 _WILD = 1.5  # motor noise that can by itself make an actor give up, which curves leave out
 _CHECKED_CELLS = 400  # cells times draws, within the bounds below
-_CHECKED_DRAWS = (8, 24)
+_CHECKED_DRAWS = (8, 16)
 
 
 def model_of(study: Study, solver: str, precision: Precision) -> Model:

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +13,7 @@ import pandas as pd
 from bayesactor.actor.batches import elementwise
 from bayesactor.actor.model import Model
 from bayesactor.actor.points import NARROWEST, Anchor
-from bayesactor.inference.design import Design, Draws
+from bayesactor.inference.design import CellMap, Design, Draws
 from bayesactor.inference.formulas import Factor, Formula, level_codes
 from bayesactor.inference.study import Study
 from bayesactor.inference.target import valuation_of
@@ -62,19 +64,24 @@ def dimension(column: str, design: Design) -> str:
 def quantities(study: Study, model: Model, draws: Draws) -> list[Quantity]:
     design = study.design
     found = [*_population(design, draws)] if design.pooled else []
+
+    @cache
+    def laid_out(*factors: Factor) -> tuple[pd.DataFrame, CellMap, Any]:
+        rows = subject_rows(study, factors)
+        return rows, design.map_of(rows), _axes(design, rows, factors)
+
     for name, block in design.blocks.items():
-        rows = subject_rows(study, block.formula.factors)
-        t = design.map_of(rows).only(design.names.index(name)).t(draws.b, draws.effects)[..., 0]
-        found.append(
-            Quantity(name, *_axes(design, rows, block.formula.factors), t, block.prior.value)
-        )
-    rows = subject_rows(study, design.factors)
-    cells, axes, flat = design.map_of(rows), _axes(design, rows, design.factors), draws.flat()
+        _, cells, (levels, codes) = laid_out(*block.formula.factors)
+        t = cells.only(design.names.index(name)).t(draws.b, draws.effects)[..., 0]
+        found.append(Quantity(name, levels, codes, t, block.prior.value))
+    (rows, cells, (levels, codes)), flat = laid_out(*design.factors), draws.flat()
     step = max(1, _CELL_DRAWS_AT_A_TIME // len(rows))
     parts = (flat.take(np.s_[at : at + step]) for at in range(0, len(flat.b), step))
     described = [behaviour(study, model, cells.t(part.b, part.effects), rows) for part in parts]
     stacked = np.concatenate(described, axis=1).reshape(3, *draws.b.shape[:2], -1)
-    return found + [Quantity(name, *axes, t) for name, t in zip(BEHAVIOUR, stacked, strict=True)]
+    return found + [
+        Quantity(name, levels, codes, t) for name, t in zip(BEHAVIOUR, stacked, strict=True)
+    ]
 
 
 def behaviour(study: Study, model: Model, t: np.ndarray, rows: pd.DataFrame) -> np.ndarray:

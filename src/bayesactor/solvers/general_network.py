@@ -61,10 +61,14 @@ class GeneralNetworkSolver:
 
     def search(self, problem: Problem, case: Values) -> Array:
         case = lax.stop_gradient(case)
+        if not self.polished:
+            return self.solve(problem, case)
         ratios = to_ratio(self._outputs(problem, case)[:2]).astype(float)
         return over_cases(partial(_polish, problem), case, *ratios)
 
     def attach_gradient(self, problem: Problem, case: Values, shift: Array) -> Array:
+        if not self.polished:
+            return self.solve(problem, case)
         return ExactSolver().attach_gradient(problem, case, shift)
 
     def solve(self, problem: Problem, case: Values) -> Array:

@@ -127,7 +127,7 @@ class Chains:
     def extend(self, count: int, stage: str = "Sampling", rate: float = 0) -> None:
         """At least `count` more draws in each chain."""
         chunks, done = -(-count // CHUNK), []
-        kernel = Kernel(self.target.model, self.sampler, len(self.land.weight) > _FEW_CELLS)
+        kernel, hot = Kernel(self.target.model, self.sampler), len(self.land.weight) > _FEW_CELLS
         steering = np.array([self.acceptance, rate, self.length, self.most_steps, self.alone_steps])
         tuning = Tuning(*self.roots, *steering, np.int32(self.sweeps))  # type: ignore[call-arg]
         fixed = on_device(kernel, (self.land, tuning))
@@ -136,7 +136,7 @@ class Chains:
             def run_chunk(_: int) -> Record:
                 noise = Noise.draw(self.land, self.sweeps, self.streams[chain])
                 start = (self.states[chain], self.log_steps[chain], noise)
-                end, record, trace = run(advance, kernel, *fixed, *start)
+                end, record, trace = run(advance, kernel, *fixed, *start, hot=hot)
                 self.states[chain] = State(*(part.astype(float) for part in end))
                 self.log_steps[chain] = trace.log_steps[-1]
                 self.traces[chain] = [*self.traces[chain][1 - _REMEMBERED :], trace]

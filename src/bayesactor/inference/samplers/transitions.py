@@ -31,7 +31,6 @@ _ALONE_ACCEPTANCE = 0.75
 class Kernel(NamedTuple):
     model: Model
     sampler: str
-    long_running: bool  # enough to be worth slower compiling
 
     @property
     def double(self) -> bool:
