@@ -3,9 +3,12 @@ import pandas as pd
 import pytest
 
 import bayesactor as ba
+from bayesactor.inference.accuracy import ladder
+from bayesactor.inference.merging import Merged
 from bayesactor.inference.posterior import Posterior
 from bayesactor.inference.quantities import quantities
 from bayesactor.inference.request import study_from
+from bayesactor.inference.target import Target
 
 NOISES = {
     "sigma_r": 0.1,
@@ -100,6 +103,23 @@ def test_a_covariate_may_change_from_trial_to_trial():
     assert_recovered(
         fit.contrast("sigma_r").set_index("contrast").loc["per unit of contrast"], np.exp(-0.15)
     )
+
+
+def test_merged_cells_keep_each_trials_likelihood(study, monkeypatch):
+    trials = study.assign(hint=np.random.default_rng(0).lognormal(size=len(study)).round(1) + 1)
+    own = study_from(trials, "quadratic+linear", {"vary": ["sigma", "mu_0 ~ condition*log(hint)"]})
+    draws, model = own.design.prior_draws(5, np.random.default_rng(0)), ladder(own)[3]
+
+    def densities():
+        target = Target.of(own, model)
+        found = target.log_densities(target.cell_map.t(draws.b, draws.effects))
+        return len(target.cell_map.subject), found[:, target.points.of_trial]
+
+    count, merged = densities()
+    separate = Merged(own.design.cell_of_trial, own.design.cell_map, ())
+    monkeypatch.setattr("bayesactor.inference.target.merged_cells", lambda _: separate)
+    assert count == 16 and densities()[0] > 300
+    assert merged == pytest.approx(densities()[1], abs=0.01)
 
 
 def test_the_priors_of_effects_are_as_documented(study):

@@ -57,7 +57,11 @@ class ExtendedModel(Model):
         return decode(self.parts, values, encoded) if self.parts.replaces("encoding") else encoded
 
     def sensed(self, values: Values, trials: Observed) -> tuple[Array, Array]:
-        stimulus, log_mu_0 = on_trial(self.parts, values, trials.stimulus, trials.features, jnp)
+        stimulus, log_mu_0 = (
+            on_trial(self.parts, values, trials.stimulus, trials.features, jnp)
+            if self.parts.learning or self.parts.cues
+            else super().sensed(values, trials)
+        )
         return self.encode(values, stimulus), log_mu_0
 
     def motor(self, values: Values, y: Array) -> list[Motor]:

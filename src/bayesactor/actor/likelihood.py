@@ -32,7 +32,7 @@ class Observed(NamedTuple):
     low: Any
     high: Any
     gave_up: Any
-    features: tuple[Any, ...] = ()  # for learning and cues (parts/context.py)
+    features: tuple[Any, ...] = ()  # for learning and cues, or else covariates of `mu_0`
 
     def take(self, index: Any) -> "Observed":
         return jax.tree.map(lambda array: array[index], self)

@@ -81,7 +81,10 @@ class Model:
 
     def reach(self, values: Values, span: Span) -> Span:
         low, high = (self.mean_x(values, end) for end in span[:2])
-        return span._replace(low=low, high=high)
+        slopes = [name for name in values if name.startswith("_slope_")]
+        moved = sum(abs(values[name]) * values[name.replace("slope", "reach")] for name in slopes)
+        margin = (1 - perceive(values).weight) * moved
+        return span._replace(low=low - margin, high=high + margin)
 
     def mean_x(self, values: Values, log_stimulus: Array) -> Array:
         return perceive(values).log_median(
@@ -94,7 +97,8 @@ class Model:
 
     def sensed(self, values: Values, trials: Observed) -> tuple[Array, Array]:
         """Each trial's encoded stimulus, and the log of its prior's centre."""
-        return trials.stimulus, jnp.log(values["mu_0"])
+        moved = sum(values[f"_slope_{index}"] * own for index, own in enumerate(trials.features))
+        return trials.stimulus, jnp.log(values["mu_0"]) + moved
 
     def motor(self, values: Values, y: Array) -> list[Motor]:
         return [Motor(0.0, 0.0, values["sigma_r"])]

@@ -40,11 +40,14 @@ class CellMap(NamedTuple):
     own_parameter: Any  # (coefficients, parameters), one 1 in each row
     shared: Any  # (cells, effects): what the subject's coefficients cannot express, if any
     shared_parameter: Any
+    lift: Any = None  # (effects, parameters): effects that are themselves columns of t
 
     def t(self, b: Any, effects: Any) -> Any:
         own = (self.own * b[..., self.subject, :]) @ self.own_parameter
         if not self.shared.shape[1]:
             return self.offset + own
+        if self.lift is not None:
+            own += effects[..., None, :] @ self.lift
         return self.offset + own + (self.shared * effects[..., None, :]) @ self.shared_parameter
 
     def only(self, parameter: int) -> "CellMap":
@@ -171,9 +174,10 @@ class Design:
     def subjects(self) -> list:
         return self.trials.subjects
 
-    @cached_property
-    def links(self) -> Links:
-        return Links.of([*self.priors.values(), *[_AS_IT_IS] * len(self.context.columns)])
+    def links(self, further: int = 0) -> Links:
+        """The context, and any further columns of t, are taken as they are."""
+        plain = [_AS_IT_IS] * (len(self.context.columns) + further)
+        return Links.of([*self.priors.values(), *plain])
 
     @cached_property
     def formula(self) -> Formula:
@@ -236,7 +240,7 @@ class Design:
 
     def values(self, t: np.ndarray) -> dict[str, np.ndarray]:
         """In the data's unit, with any of the default actor's that this one lacks."""
-        own = dict(zip(self.names, np.moveaxis(self.links.values(t, np), -1, 0), strict=True))
+        own = dict(zip(self.names, np.moveaxis(self.links().values(t, np), -1, 0), strict=True))
         return resolved(own) | own
 
     @property

@@ -10,6 +10,7 @@ from bayesactor.actor.batches import log_densities
 from bayesactor.actor.model import Model
 from bayesactor.actor.points import Points
 from bayesactor.inference.design import CellMap, Design, Draws, Hierarchy
+from bayesactor.inference.merging import merged_cells
 from bayesactor.inference.study import Study
 from bayesactor.parameters.priors import Links
 from bayesactor.parts.context import in_scale, resolved
@@ -45,10 +46,15 @@ class Target:
     def of(cls, study: Study, model: Model) -> "Target":
         design, used = study.design, study.trials.used
         stimulus, response = used["stimulus"].to_numpy(), used["response"].to_numpy()
-        points = Points.of(
-            design.cell_of_trial, stimulus, response, study.grid, study.scale, study.features
-        )
-        return cls(model, design, valuation_of(study), design.cell_map, design.hierarchy, points)
+        cell, cell_map, features, further = merged_cells(study)
+        points = Points.of(cell, stimulus, response, study.grid, study.scale, features)
+        return cls(model, design, valuation_of(study, further), cell_map, design.hierarchy, points)
+
+    @cached_property
+    def free(self) -> np.ndarray:
+        """The columns of t that the coefficients move."""
+        lifted = [] if self.cell_map.lift is None else np.nonzero(self.cell_map.lift)[1]
+        return np.append(self.design.free, lifted).astype(int)
 
     @cached_property
     def first_cells(self) -> np.ndarray:
@@ -75,9 +81,9 @@ class Target:
         return self.valuation.values(self.cell_map.t(draws.b, draws.effects))
 
 
-def valuation_of(study: Study) -> Valuation:
+def valuation_of(study: Study, further: tuple[str, ...] = ()) -> Valuation:
     own = {name: 1 / study.scale if p.has_unit else 1 for name, p in study.cost.parameters.items()}
-    own |= in_scale(dict.fromkeys(study.design.context, 1), study.scale)
+    own |= in_scale(dict.fromkeys([*study.design.context, *further], 1), study.scale)
     units = {(at, name): np.float64(unit) for at, (name, unit) in enumerate(own.items())}
     constants = {name: np.float64(value) for name, value in study.cost.constants}
-    return Valuation(study.design.links, units, constants)
+    return Valuation(study.design.links(len(further)), units, constants)

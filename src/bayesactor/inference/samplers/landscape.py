@@ -65,12 +65,15 @@ def with_coreset(land: Landscape, target: Target, coreset: Coreset) -> Landscape
 
 
 def _owners(target: Target) -> np.ndarray:
-    design, shared = target.design, target.cell_map.shared
-    only_in_prior = abs(shared).max(axis=0)[:, None] < 1e-9 if shared.size else True
-    spreads = np.eye(len(design.names))[
-        [design.names.index(spread.parameter) for spread in design.spreads]
+    design, cells = target.design, target.cell_map
+    in_likelihood = abs(cells.shared).max(axis=0)[:, None] > 1e-9 if cells.shared.size else False
+    in_likelihood |= False if cells.lift is None else cells.lift.any(axis=1, keepdims=True)
+    spreads = [design.names.index(spread.parameter) for spread in design.spreads]
+    owners = [
+        design.effect_parameter * np.logical_not(in_likelihood),
+        np.eye(len(design.names))[spreads],
     ]
-    return np.vstack([design.effect_parameter * only_in_prior, spreads])
+    return np.pad(np.vstack(owners), ((0, 0), (0, cells.offset.shape[1] - len(design.names))))
 
 
 def _padded(array: np.ndarray, size: int, axis: int, fill: float | None) -> np.ndarray:

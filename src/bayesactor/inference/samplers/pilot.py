@@ -168,7 +168,7 @@ def climb(
 
 def _cell_scores(target: Target, b: np.ndarray, effects: np.ndarray) -> tuple[np.ndarray, ...]:
     """Each cell's log-likelihood, its gradient in t, and the scores' outer product."""
-    t, free, points = target.cell_map.t(b, effects), target.design.free, target.points
+    t, free, points = target.cell_map.t(b, effects), target.free, target.points
     size = t.shape[-1]
     nudges = _STEP * np.vstack([np.zeros(size), np.eye(size)[free], -np.eye(size)[free]])
     densities = target.log_densities((t[:, None] + nudges[:, None]).reshape(-1, *t.shape[1:]))
@@ -201,6 +201,7 @@ def _population_step(
     own = cells.own[..., None] * cells.own_parameter
     through_mean = hierarchy.mean_map[cells.subject].swapaxes(1, 2) @ own
     directly = cells.shared[..., None] * cells.shared_parameter if cells.shared.size else 0
+    directly += 0 if cells.lift is None else cells.lift
     both = np.concatenate([own, through_mean + directly], axis=1)
     slope = target.subject_sums(_times(both, gradient), axis=0)
     curvature = target.subject_sums(both @ information @ both.swapaxes(1, 2), axis=0)
