@@ -14,8 +14,8 @@ import pandas as pd
 import bayesactor as ba
 
 
-def options_for(name, table, cost):
-    if name != "xiang-numerosity" or cost != "power+linear":
+def options_for(name, table):
+    if name != "xiang-numerosity":
         return {}
     blocks = table.groupby(["subject", "block"])["stimulus"]
     table["block_mean"] = blocks.transform("mean")
@@ -26,7 +26,7 @@ if __name__ == "__main__":
     data, out = map(Path, sys.argv[1:3])
     for name, _, cost in (argument.partition(":") for argument in sys.argv[3:]):
         table, cost = pd.read_csv(data / name / "trials.csv"), cost or "power+linear"
-        fit = ba.fit(table, cost, **options_for(name, table, cost))
+        fit = ba.fit(table, cost, **options_for(name, table))
         megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
         fit.save(out / f"{name}-{re.sub(r'[^a-z+]', '_', cost)}.nc")
         print(f"{name} ({megabytes} MB)\n{fit}\n")

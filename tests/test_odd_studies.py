@@ -31,13 +31,17 @@ def test_one_stimulus_level_tells_the_bias_but_not_the_slope():
     trials = simulated([2], 100)
     _, rows = sound_fit(trials)
     assert rows.loc["slope", "prior_driven"]
-    assert rows.loc["bias", "median"] == pytest.approx(np.exp(np.log(trials["response"] / 2).mean()) - 1, abs=0.01)
+    assert rows.loc["bias", "median"] == pytest.approx(
+        np.exp(np.log(trials["response"] / 2).mean()) - 1, abs=0.01
+    )
 
 
 def test_eight_trials_for_each_subject():
     _, rows = sound_fit(simulated([1, 2, 3, 4], 2, subjects=8))
     true = 0.5**2 / (0.5**2 + 0.15**2)
-    assert (rows.loc["slope", "low"] < true).mean() > 0.8 < (rows.loc["slope", "high"] > true).mean()
+    assert (
+        (rows.loc["slope", "low"] < true).mean() > 0.8 < (rows.loc["slope", "high"] > true).mean()
+    )
 
 
 def test_a_subject_who_ignores_the_stimulus_has_no_slope():

@@ -5,8 +5,10 @@ The curve runs along u, which is the log action of an actor without noise, or el
 
 from collections.abc import Callable
 from functools import cache
+from operator import mul
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -37,46 +39,57 @@ class Curve(NamedTuple):
     def log_density(self, at: Crossing, precision: Any) -> Array:
         per_x = lax.rsqrt(at.scatter**2 + (_BALANCE * at.sigma_r) ** 2)
         per_y = lax.rsqrt(at.sigma_r**2 + (_BALANCE * at.scatter) ** 2)
-        given, peak = (self, at.centre, per_x, at.y, per_y), at.y - self.coefficients[-1][:, None]
+        # Spread over the trials once, so that a gradient sums over them once.
+        per_x, per_y = (jnp.broadcast_to(own, at.y.shape) for own in (per_x, per_y))
+        own = self._replace(coefficients=list(self.coefficients), idle=None)  # type: ignore[arg-type]
+        curve = jax.tree.map(lambda part: jnp.broadcast_to(part[:, None], at.y.shape), own)
+        given, peak = (curve, at.centre, per_x, at.y, per_y), at.y - curve.coefficients[-1]
         for _ in range(1 if self.knee is None else 2):
             peak, _ = _towards_peak(*lax.stop_gradient((peak, *given)))
         # Nodes that did not move with the peak would spoil the gradient, and so the sampler's step.
         peak, width = _towards_peak(peak, *given)
-        nodes, log_weights = hermite(precision.crossing_nodes)
-        x, run, y, _ = self.point(peak + width * nodes)
-        along, up = (x - at.centre) * per_x, (y - at.y) * per_y
-        heights = log_weights + nodes**2 / 2 - (along**2 + up**2) / 2
-        if at.correction:
-            heights += at.correction(y)
-        top = lax.stop_gradient(heights[len(nodes) // 2])
-        masses = jnp.exp((heights - top).clip(-60, 20)) * run
-        total = masses.sum(axis=0)
-        density = jnp.log(total * width) + top + jnp.log(per_x * per_y) - LOG_ROOT_2PI
-        if self.acts is not None:
-            mean = (masses * along).sum(axis=0) / total
-            sharpness = lax.rsqrt((masses * (along - mean) ** 2).sum(axis=0) / total + 1e-6)
-            start, end = (
-                ((edge[:, None] - at.centre) * per_x - mean) * sharpness for edge in self.acts
+
+        # Lists in place of a first axis, over which XLA's sums would not be vectorised.
+        along, up, heights, runs = [], [], [], []
+        for node, log_weight in np.squeeze(hermite(precision.crossing_nodes)).T.tolist():
+            x, run, y, _ = curve.point(peak + width * node)
+            along.append((x - at.centre) * per_x)
+            up.append((y - at.y) * per_y)
+            height = log_weight + (node**2 - along[-1] ** 2 - up[-1] ** 2) / 2
+            heights.append(height + at.correction(y) if at.correction else height)
+            runs.append(run)
+        middle = len(heights) // 2
+        top = lax.stop_gradient(heights[middle])
+        masses = [
+            jnp.exp((h - top).clip(-60, 20)) * run for h, run in zip(heights, runs, strict=True)
+        ]
+        total = sum(masses)
+        density = jnp.log(total * width * per_x * per_y) + top - LOG_ROOT_2PI
+        if curve.acts is not None:
+            mean = sum(map(mul, masses, along)) / total
+            variance = sum(map(mul, masses, [(x - mean) ** 2 for x in along])) / total
+            ends = (
+                ((x - at.centre) * per_x - mean) * lax.rsqrt(variance + 1e-6) for x in curve.acts
             )
-            density += log_mass(start[None], end[None])
+            density += log_mass(*(end[None] for end in ends))
         if at.half is None:
             return density
         # Within an interval the policy is taken to be straight.
-        run, rise, middle = along[-1] - along[0], up[-1] - up[0], len(nodes) // 2
+        run, rise = along[-1] - along[0], up[-1] - up[0]
         inverse = lax.rsqrt(run**2 + rise**2 + 1e-12)
         distance = (up[middle] * run - along[middle] * rise) * inverse
         return density + log_widening(distance, at.half * per_y * run * inverse)
 
     def point(self, u: Array) -> tuple[Array, Any, Array, Array]:
-        """x and its slope in u, then log a and its slope. `u` ends with (cells, trials)."""
+        """x and its slope in u, then log a and its slope."""
         one: Any = 1.0
-        (x, run), (q, stretch), per_t = (u, one), (u, one), 1 / self.half[:, None]
+        (x, run), (q, stretch), per_t = (u, one), (u, one), 1 / self.half
         if self.knee is not None:
-            x, run = q, stretch = _unbent(u, self.knee[:, None], 0)
+            x, run = q, stretch = _unbent(u, self.knee, 0)
         if self.growth is not None:
-            x, run = _unbent(u, self.knee[:, None], self.growth[:, None])
-        t = (q - self.middle[:, None]) * per_t
-        inside, (value, *rest), slope = t.clip(-1, 1), self.coefficients[..., None], 0.0
+            x, run = _unbent(u, self.knee, self.growth)
+        t = (q - self.middle) * per_t
+        inside, (value, *rest), slope = t.clip(-1, 1), self.coefficients, 0.0
         for coefficient in rest:
             value, slope = value * inside + coefficient, slope * inside + value
         return x, run, u + value + slope * (t - inside), 1 + slope * per_t * stretch
@@ -184,7 +197,7 @@ def _towards_peak(
     u: Array, curve: Curve, centre: Array, per_x: Array, y: Array, per_y: Array
 ) -> tuple[Array, Array]:
     """A Newton step to where along the curve the integrand is highest, and its sd there."""
-    growth = 0 if curve.growth is None else curve.growth[:, None]
+    growth = 0 if curve.growth is None else curve.growth
     x, run, action, rise = curve.point(u)
     run, rise, growth = lax.stop_gradient((run, rise, growth))
     pull, turn = (x - centre) * per_x**2, (run - growth) * (1 - run)

@@ -53,7 +53,7 @@ class Target:
     @cached_property
     def free(self) -> np.ndarray:
         """The columns of t that the coefficients move."""
-        lifted = [] if self.cell_map.lift is None else np.nonzero(self.cell_map.lift)[1]
+        lifted: Any = [] if self.cell_map.lift is None else np.nonzero(self.cell_map.lift)[1]
         return np.append(self.design.free, lifted).astype(int)
 
     @cached_property
