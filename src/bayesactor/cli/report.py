@@ -6,12 +6,14 @@ from typing import Annotated, Any
 import typer
 
 from bayesactor.cli.options import File, Text, option, with_options
+from bayesactor.parameters.parts import KINDS
 from bayesactor.report.folder import check_writable
 
 _OPTIONS = {
     "figure": option(Text, "Only this figure; --out then ends in .pdf, .svg or .png.", "NAME"),
     "by": option(Text, "The column that colours the figure.", "COLUMN"),
     "cost": option(Text, "Your own cost, if the fit has one.", "FILE.py:NAME"),
+    **{kind: option(Text, f"Your own {kind}, likewise.", "FILE.py:NAME") for kind in KINDS},
 }
 
 
@@ -25,12 +27,12 @@ def report(
 ) -> None:
     """Write the page of a saved fit, or one of its figures."""
     check_writable(out.parent)
-    figure, by, cost = map(options.get, _OPTIONS)
+    figure, by = options.pop("figure", None), options.pop("by", None)
     from bayesactor.fit_result import load
     from bayesactor.report import page
 
     loaded = {
-        str(path.parent if path.name == "fit.nc" else path): load(path, cost) for path in fits
+        str(path.parent if path.name == "fit.nc" else path): load(path, **options) for path in fits
     }
     subject = loaded if len(loaded) > 1 else next(iter(loaded.values()))
     if figure:
