@@ -119,7 +119,7 @@ def bucket(count: int) -> int:
 def _compile(function: Callable[..., Any], arguments: Any, hot: bool, path: Path) -> Any:
     options = _CPU_OPTIONS | ({} if hot else _QUICK)
     lowered = jax.jit(function).lower(*arguments)
-    compiled = lowered.compile(options if jax.default_backend() == "cpu" else {})
+    compiled = lowered.compile(dict(filter(_understood, options.items())))
     with suppress(OSError, InputError):  # a cache that cannot be written only costs time
         payload = pickle.dumps(serialize_executable.serialize(compiled))
         with replacing(path) as draft:
@@ -127,6 +127,16 @@ def _compile(function: Callable[..., Any], arguments: Any, hot: bool, path: Path
         for stale in sorted(path.parent.iterdir(), key=os.path.getmtime)[:-_KEPT_PROGRAMS]:
             stale.unlink()
     return compiled
+
+
+@cache
+def _understood(option: tuple[str, Any]) -> bool:
+    """XLA's options come and go with its versions, and these are only for speed on a CPU."""
+    try:
+        jax.jit(abs).lower(0).compile(dict([option]))
+    except jax.errors.JaxRuntimeError:
+        return False
+    return jax.default_backend() == "cpu"
 
 
 def _load(path: Path) -> Any:
