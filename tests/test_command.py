@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pytest
@@ -95,6 +96,21 @@ def test_an_earlier_result_survives_a_failed_write(tmp_path, study_fit, monkeypa
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
     folder.write_fit(study_fit, tmp_path, None)
     assert not (tmp_path / "contrasts.csv").exists()
+
+
+def test_two_runs_at_once_leave_one_whole_result(tmp_path, one_subject):
+    one_subject.to_csv(tmp_path / "t.csv")
+
+    def fit(seed):
+        options = ("--cost", "quadratic", "--no-report", "--seed", seed)
+        return run("fit", "t.csv", "--out", "out", *options, cwd=tmp_path).returncode
+
+    with ThreadPoolExecutor() as pool:
+        assert list(pool.map(fit, (1, 2))) == [0, 0]
+    saved = ba.load(tmp_path / "out/fit.nc")
+    assert json.loads((tmp_path / "out/diagnostics.json").read_text()) == saved.diagnostics
+    written = pd.read_csv(tmp_path / "out/summary.csv")["mean"].to_numpy()
+    assert written == pytest.approx(saved.summary()["mean"], rel=1e-6)
 
 
 def test_a_damaged_or_unwritable_cache_changes_nothing(tmp_path, monkeypatch):

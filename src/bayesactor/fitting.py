@@ -71,7 +71,11 @@ def fit_study(study: "Study", progress: Progress = silent, spread: Spread = on_t
         "solver": ladder(study)[drawn.rung].solver_name,
     }
     diagnostics = verdict(drawn.convergence, study.settings.ess, facts | drawn.record)
-    if study.cost.has_actor:
-        diagnostics |= model_checks(Posterior(study, drawn.draws, drawn.rung)).record()
+    posterior = Posterior(study, drawn.draws, drawn.rung)
+    checks = model_checks(posterior) if study.cost.has_actor else None
+    diagnostics |= checks.record() if checks else {}
     summary = summarise(study, drawn.quantities, drawn.convergence)
-    return Fit(build_tree(study, drawn, summary, diagnostics), study)
+    result = Fit(build_tree(study, drawn, summary, diagnostics), study)
+    if checks:
+        result.checks = checks
+    return result

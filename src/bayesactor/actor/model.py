@@ -155,7 +155,7 @@ class Model:
         else:
             tilt, reach = 0.0, anchor.stimulus_sd * perception.weight
             case, offset = self.problem.reduce(x + side * reach, tame * perception.belief_sd, tamed)
-            ratio = jnp.log(jnp.exp(sketch(self.problem, case) + offset) + 0.1)
+            ratio = jnp.log(jnp.exp(2 * (sketch(self.problem, case) + offset)) + 0.01) / 2
         bend = (ratio[1] - ratio[0]) / (2 * reach)
         gain = jnp.hypot(1 + (1 - tilt) * bend, 0.1) / jnp.hypot(1 - tilt * bend, 0.1)
         variance = (gain * perception.scatter) ** 2 + values["sigma_r"] ** 2

@@ -1,5 +1,7 @@
 """What the data of one fit can and cannot tell (docs/comparing.md)."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -10,11 +12,14 @@ from bayesactor.parts.perception import perceive
 
 _POWER = 1.01  # by which the prior is scaled, as in ArviZ
 _TRADE_OFF = 0.6  # correlation
+_DRAWS = 500  # of each chain
 _SUBJECTS = 12  # looked at, without pooling
 
 
 def by_parameter(posterior: Posterior, summary: pd.DataFrame) -> pd.DataFrame:
     """Of the population; without pooling, the median over subjects."""
+    step = max(1, posterior.draws.b.shape[1] // _DRAWS)
+    posterior = replace(posterior, draws=posterior.draws.take(np.s_[:, ::step]))
     design, draws = posterior.study.design, posterior.draws
     names = list(design.blocks)
     if design.pooled:

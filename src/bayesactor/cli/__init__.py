@@ -1,6 +1,7 @@
 """The `bayesactor` command. Heavy imports wait until a command needs them."""
 
 import logging
+import os
 import sys
 
 import typer
@@ -20,6 +21,8 @@ from bayesactor.cli import (
 )
 from bayesactor.errors import InputError
 from bayesactor.jobs.progress import notices
+
+_INTERRUPTED = 130
 
 app = typer.Typer(
     help="Explain biased responses by perceptual noise, a prior belief, motor noise and a cost.",
@@ -53,6 +56,11 @@ def main() -> None:
     notices.addHandler(handler)
     try:
         app()
+    except SystemExit as stop:
+        if stop.code == _INTERRUPTED:  # without waiting for threads that are compiling
+            sys.stdout.flush()
+            os._exit(_INTERRUPTED)
+        raise
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -84,6 +84,9 @@ class Draws(NamedTuple):
         count = self.b.shape[0] * self.b.shape[1]
         return Draws(*(array.reshape(count, *array.shape[2:]) for array in self))
 
+    def mean(self) -> "Draws":
+        return Draws(*(array.mean(axis=(0, 1)) for array in self))
+
     def take(self, index: Any) -> "Draws":
         return Draws(*(array[index] for array in self))
 

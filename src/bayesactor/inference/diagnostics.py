@@ -59,7 +59,10 @@ def verdict(convergence: Convergence, ess: int, checks: dict[str, Any]) -> dict[
         "the likelihood differs from the exact one (by {likelihood_error:.2g})": (
             record["likelihood_error"] <= record["likelihood_tolerance"]
         ),
-        "a likely mode was never visited for {unvisited_modes}": not record["unvisited_modes"],
+        "a likely mode was never visited for {missed}": not record["unvisited_modes"],
     }
-    problems = [text.format(**record) for text, passed in tests.items() if not passed]
+    missed = ", ".join(map(str, record["unvisited_modes"]))
+    problems = [
+        text.format(**record, missed=missed) for text, passed in tests.items() if not passed
+    ]
     return {"trustworthy": not problems, "problems": problems, **record}

@@ -37,14 +37,16 @@ class Factor:
         return self.column
 
     def codes(self, table: pd.DataFrame) -> np.ndarray:
-        given = labels(table[self.column]).map(str)
-        codes = given.map({str(level): code for code, level in enumerate(self.levels)})
-        if codes.isna().any():
+        row, distinct = pd.factorize(table[self.column], use_na_sentinel=False)
+        known = {str(level): code for code, level in enumerate(self.levels)}
+        given = list(map(str, distinct))
+        if not known.keys() >= set(given):
+            given = labels(pd.Series(distinct)).map(str).tolist()
+        for unknown in (label for label in given if label not in known):
             raise InputError(
-                f'"{given[codes.isna()].iloc[0]}" is not a level of {self.column}.'
-                f" Its levels are: {', '.join(map(str, self.levels))}."
+                f'"{unknown}" is not a level of {self.column}. Its levels are: {", ".join(known)}.'
             )
-        return codes.to_numpy(int)
+        return np.array([known[label] for label in given], int)[row]
 
     def encode(self, table: pd.DataFrame) -> np.ndarray:
         return centred_basis(len(self.levels))[self.codes(table)]

@@ -15,7 +15,7 @@ from bayesactor.inference.quantities import Quantity, quantities
 from bayesactor.inference.samplers.chains import CHAINS, Chains
 from bayesactor.inference.samplers.coreset import coreset_errors
 from bayesactor.inference.samplers.importance import ImportanceSampler
-from bayesactor.inference.samplers.pilot import Pilot, find_pilot, unvisited_modes
+from bayesactor.inference.samplers.pilot import Pilot, find_pilot, pilot_at, unvisited_modes
 from bayesactor.inference.study import Study
 from bayesactor.inference.target import Target
 from bayesactor.jobs.cluster import Spread, on_threads
@@ -155,9 +155,10 @@ def _by_chains(
     """Each chain is thinned to `kept` draws, if that is given."""
     settings = study.settings
     chains = Chains(target, find_pilot(target), settings.sampler, rng, progress)
-    with ThreadPoolExecutor(1) as idle_core:  # the chains' program compiles on one core only
-        idle_core.submit(_prepare_checks, study, target, chains.pilot)
-        chains.warm_up()
+    idle_core = ThreadPoolExecutor(1)  # the chains' program is traced on one core only
+    idle_core.submit(_prepare_checks, study, target, chains.pilot)
+    chains.warm_up()
+    idle_core.shutdown()
     _mend_likelihood(study, chains, spare=0.75)
     chains.discard()
     count, budget, fresh_starts = kept or _FIRST_DRAWS, settings.max_draws, 1
@@ -190,7 +191,7 @@ def _by_chains(
                 break
         chains.discard()
         count = have
-    unvisited = np.flatnonzero(unvisited_modes(chains.target, chains.pilot, draws))
+    unvisited = _unvisited(chains, draws)
     checks = {
         "sampler": "nuts" if settings.sampler == "nuts" else "hmc",
         "gradients_per_draw": float(chains.history.steps.mean()),
@@ -200,6 +201,15 @@ def _by_chains(
     return Sample(
         draws, diverging, ladder(study).index(model), found, convergence, checks, finished
     )
+
+
+def _unvisited(chains: Chains, draws: Draws) -> np.ndarray:
+    """The subjects with a heavy mode that no chain has been to."""
+    missed = unvisited_modes(chains.target, chains.pilot, draws)
+    if missed.any() and draws.effects.size:  # the modes were weighed under an early population
+        settled = pilot_at(chains.target, draws.mean(), search=True)
+        missed = unvisited_modes(chains.target, settled, draws)
+    return np.flatnonzero(missed)
 
 
 def _prepare_checks(study: Study, target: Target, pilot: Pilot) -> None:

@@ -34,7 +34,8 @@ def describe(draws: np.ndarray) -> dict[str, np.ndarray]:
 
 def narrowing(after: np.ndarray, before: np.ndarray) -> np.ndarray:
     """The share of the prior's interval that the data removed."""
-    return 1 - np.ptp(after, axis=0) / np.ptp(before, axis=0).clip(1e-12)
+    kept = np.minimum(after[1], before[1]) - np.maximum(after[0], before[0])
+    return 1 - kept.clip(0) / np.ptp(before, axis=0).clip(1e-12)
 
 
 def _rows(posterior: Quantity, prior: Quantity) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """Work spread over this machine's cores. Compiled programs release Python's lock while they run."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -27,4 +28,5 @@ def in_parallel(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
         return list(pool.map(function, items))
     finally:
         stopped.set()
-        pool.shutdown(cancel_futures=True)
+        # Compiling cannot be stopped, and Ctrl-C must not wait for it.
+        pool.shutdown(not isinstance(sys.exception(), KeyboardInterrupt), cancel_futures=True)

@@ -73,6 +73,7 @@ def prior_beliefs(
         panel.axvspan(
             stimuli.min(), stimuli.max(), color=canvas.GREY, alpha=0.12, linewidth=0, zorder=0
         )
+        panel.set_ylim(bottom=0)
         canvas.in_logs(panel, "x")
     return figure
 

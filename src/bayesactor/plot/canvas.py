@@ -96,7 +96,20 @@ def intervals(panel: Axes, places: np.ndarray, quantiles: np.ndarray, shade: str
 
 
 def name_rows(panel: Axes, labels: Sequence) -> None:
-    panel.set_yticks(range(len(labels)), [text(label) for label in labels], fontsize=8)
+    """As plain texts, which draw several times faster than so many ticks."""
+    panel.set_yticks([])
+    style: dict[str, Any] = {"ha": "right", "va": "center", "fontsize": 8}
+    for row, label in enumerate(labels):
+        panel.text(-0.015, row, text(label), transform=panel.get_yaxis_transform(), **style)
+    panel.hlines(
+        range(len(labels)),
+        0,
+        1,
+        "#e8e8e8",
+        transform=panel.get_yaxis_transform(),
+        linewidth=0.5,
+        zorder=0,
+    )
     panel.set_ylim(len(labels) - 0.4, -0.6)
 
 

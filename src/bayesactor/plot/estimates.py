@@ -16,6 +16,7 @@ from bayesactor.inference.quantities import level_rows, subject_rows
 from bayesactor.plot import canvas
 
 _ROW = 0.17  # inches for each subject
+_ONE_SCREEN = 30  # subjects
 
 
 def prior_posterior(
@@ -178,4 +179,13 @@ def _forest(
     if true is not None:
         panel.plot(true, places, "x", color="black", markersize=4, markeredgewidth=0.8)
     canvas.name_rows(panel, fit.trials.subjects)
-    canvas.legend(panel, names, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
+    tall = len(fit.trials.subjects) > _ONE_SCREEN
+    panel.tick_params(top=tall, labeltop=tall)
+    canvas.legend(
+        panel,
+        names,
+        loc="lower center",
+        bbox_to_anchor=(0.5, 1),
+        ncols=2,
+        borderaxespad=0.5 + 2 * tall,
+    )

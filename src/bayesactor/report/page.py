@@ -73,5 +73,4 @@ def _image(figure: Figure) -> str:
         "RGB"
     )
     pixels.quantize(64, Image.Quantize.FASTOCTREE).save(packed, "png")
-    figure.clear()
     return "data:image/png;base64," + base64.b64encode(packed.getvalue()).decode()

@@ -163,17 +163,19 @@ _CHAINS = (
 
 
 def _subject_figures(fit: Fit) -> Iterator[tuple[str, Figure]]:
-    by_subject, misfits = (
-        dict(list(fit.trials.used.groupby("subject"))),
-        fit.diagnostics["misfit_subjects"],
-    )
+    groups, misfits = fit.trials.used.groupby("subject"), fit.diagnostics["misfit_subjects"]
+    # One figure with fixed margins: new axes and automatic layout would each double the time.
+    figure, axes = canvas.panels(2, None, (2.3, 2.1), layout=None)
+    figure.subplots_adjust(left=0.135, right=0.97, bottom=0.22, top=0.97, wspace=0.42)
+    for panel in axes:
+        panel.xaxis.set_label_coords(0.5, -0.17)
     for subject in fit.trials.subjects:
-        rows = by_subject[subject]
-        # Fixed margins, since automatic layout would double the time for these many figures.
-        figure, axes = canvas.panels(2, None, (2.3, 2.1), layout=None)
-        figure.subplots_adjust(left=0.135, right=0.985, bottom=0.22, top=0.97, wspace=0.42)
+        rows = groups.get_group(subject)
         bands = predictive_bands(fit.posterior, rows, None)
         for panel, relative in zip(axes, (False, True), strict=True):
+            for artist in (*panel.lines, *panel.collections):
+                artist.remove()
+            panel.relim()
             draw_responses(panel, fit.posterior, rows, bands, relative, None, not relative)
         reasons = "; ".join(misfits.get(str(subject), []))
         yield f"Subject {subject}" + f" (fitted badly: {reasons})" * bool(reasons), figure

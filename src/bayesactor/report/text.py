@@ -49,7 +49,7 @@ def adequacy(fit: "Fit") -> str:
     if "describes_data" not in record:
         return ""
     misfits, count = record["misfit_subjects"], len(fit.trials.subjects)
-    named = f"{listed(list(misfits)[:8])}{' and others' * (len(misfits) > 8)}"
+    named = listed([*list(misfits)[:8], *["others"] * (len(misfits) > 8)])
     subjects = (
         f" It fits {len(misfits)} of {count} subjects badly: {named}."
         if misfits and count > 1

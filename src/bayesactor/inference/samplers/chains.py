@@ -164,7 +164,7 @@ class Chains:
 
     def _recentre(self, search: bool) -> None:
         later = self.draws.take(np.s_[:, CHUNK // 2 :])
-        self._use_pilot(pilot_at(self.target, Draws(*(a.mean(axis=(0, 1)) for a in later)), search))
+        self._use_pilot(pilot_at(self.target, later.mean(), search))
         self.states = [s._replace(u=straighten(self.target, self.land, s.b)) for s in self.states]
 
     def _adapt(self) -> None:
