@@ -28,14 +28,14 @@ def methods(fit: Fit) -> str:
     priors = "; ".join(f"{name}: {prior.text}" for name, prior in study.priors.items())
     varying = "; ".join(f"{name} by {formula}" for name, formula in study.formulas.items())
     samplers = " and ".join(_SAMPLERS[name] for name in found["sampler"].split(" and "))
-    parts = study.cost.parts
+    parts, count = study.cost.parts, len(fit.trials.subjects)
     others = [part.meaning for part in parts.replaced]
     others += ["a prior whose centre follows the earlier stimuli"] * parts.learning
     others += [f"the cues {listed(list(parts.cues))}, each with its own noise"] * bool(parts.cues)
     sentences = [
         f"We fitted a Bayesian actor (Niehues, 2023; Straub et al., 2025) to"
         f" {found['trials_used']:,} trials"
-        f" of {len(fit.trials.subjects)} subjects, after setting aside"
+        f" of {f'{count} subjects' if count > 1 else 'one subject'}, after setting aside"
         f" {found['trials_set_aside']} unusable rows.",
         "The actor combines a log-normal measurement (sigma) with a log-normal prior (mu_0,"
         " sigma_0), and"
