@@ -47,7 +47,7 @@ def test_the_regression_is_a_two_piece_students_t():
     }
     logs = np.linspace(-14, 14, 8001)
     points = Points.of(np.zeros(len(logs), int), np.full(len(logs), 2.0), np.exp(logs), Grid(), 1.0)
-    density = np.exp(log_densities(Regression("float64"), values, points)[0])
+    density = np.exp(log_densities(Regression(double=True), values, points)[0])
     assert integrate.trapezoid(density, logs) == pytest.approx(1, abs=1e-4)
     mode, scale = 0.1 + 0.8 * np.log(2), 0.2 * 2**-0.3 * np.exp(0.4)
     assert density[logs > mode] == pytest.approx(

@@ -43,6 +43,15 @@ def test_a_part_is_recovered_and_preferred_on_its_own_data(parts, truth, tmp_pat
     pd.testing.assert_frame_equal(ba.load(tmp_path / "fit.nc").predict([2]), fit.predict([2]))
 
 
+def test_another_part_does_not_pass_for_effort():
+    trials = ba.simulate(
+        "quadratic/learning", values=SENSES | {"sigma": 0.3, "rate": 0.6}, **DESIGN
+    )
+    result = ba.compare(trials, ["quadratic", "quadratic+quadratic/learning"], fix={"lapse": 0})
+    assert result.clearly_beats("quadratic+quadratic/learning", "regression")
+    assert result.best_actors == ["quadratic+quadratic/learning"] and not result.shows_effort
+
+
 def test_cues_from_the_command_to_the_page(tmp_path):
     truth = {"sigma_eye": 0.08, "sigma_hand": 0.2}
     model = ("--cost", "quadratic", "--cues", "eye,hand")

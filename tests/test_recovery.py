@@ -19,7 +19,7 @@ def test_a_right_likelihood_is_calibrated_and_a_wrong_one_is_not(monkeypatch):
     assert right.failed == 0 and right.table["calibrated"].all()
     assert right.table.set_index("parameter").loc["sigma_r", "correlation"] > 0.9
     real = replicates.simulate_rows
-    monkeypatch.setattr(replicates, "simulate_rows", lambda *given: 1.05 * real(*given))
+    monkeypatch.setattr(replicates, "simulate_rows", lambda *a, **k: 1.05 * real(*a, **k))
     assert not ba.recover("quadratic", datasets=40, **DESIGN).table["calibrated"].all()
 
 

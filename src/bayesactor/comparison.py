@@ -107,6 +107,9 @@ class Comparison:
         effortless = [name for name in self.actors if not self.fits[name].study.cost.has_effort]
         if not effortless or "regression" not in self.fits or self.actors[0] in effortless:
             return False
+        parts = {name: self.fits[name].study.cost.parts for name in self.actors}
+        if parts[self.actors[0]] not in map(parts.get, effortless):
+            return False  # its other parts may be what wins
         return all(self.clearly_beats(self.actors[0], name) for name in [*effortless, "regression"])
 
     @cached_property

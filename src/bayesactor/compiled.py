@@ -41,12 +41,7 @@ _TRACED = (
     "actor/*.py",
     "parts/*.py",
     "solvers/*.py",
-    "inference/design.py",
-    "inference/target.py",
-    *(
-        f"inference/samplers/{n}.py"
-        for n in ("coordinates", "density", "importance", "sweeps", "trajectories", "transitions")
-    ),
+    "inference/**/*.py",
     "parameters/*.py",
     "compiled.py",
 )

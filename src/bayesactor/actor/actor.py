@@ -73,8 +73,8 @@ class Actor:
         free = effortless or build_model(self.cost.plain, ranges, "exact", EXACT).table == "line"
         if scale is None and (not free or self.cost.parts.replaces("encoding")):
             raise InputError(
-                f'The cost "{self.cost.name}" depends on the unit, so this actor needs a scale:'
-                " the magnitude that the cost counts as 1. The papers use scale=1; a fit's"
+                f'"{self.cost.label}" depends on the unit, so this actor needs a scale:'
+                " the magnitude that counts as 1. The papers use scale=1; a fit's"
                 " is fit.scale."
             )
         self._shown = None if shown is None else magnitudes("stimulus", shown).ravel()
@@ -152,15 +152,15 @@ class Actor:
                 replace(parts, cues=()), shown, [], shown[:, None], min(SHOWN, len(set(shown)))
             )
             parts = replace(parts, belief=Parts.belief)
-        table = pd.DataFrame(
-            {"subject": "s", "stimulus": stimuli, "response": stimuli, **(cues or {})}
-        )
+        try:
+            table = pd.DataFrame({"stimulus": stimuli, "response": stimuli, **(cues or {})})
+        except ValueError:
+            raise InputError("Each cue needs one value for each stimulus.") from None
         circumstances = Circumstances(parts, with_cue_labels(read_trials(table), parts), self.scale)
         used = circumstances.trials.used
         context |= circumstances.in_groups(pd.factorize(used.get(CUES, used["subject"]))[0])
-        return resolved(self._values | in_scale(context, self.scale)), circumstances.features_at(
-            used
-        )
+        values = resolved(self._values | in_scale(context, self.scale))
+        return values, circumstances.features_at(used)
 
     def __repr__(self) -> str:
         shown: dict[str, Any] = {**self.parameters, "scale": self.scale}

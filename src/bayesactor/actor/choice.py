@@ -29,7 +29,7 @@ Ranges = Mapping[str, tuple[float, float]]  # of each parameter; both ends equal
 
 def build_model(cost: Cost, ranges: Ranges, solver: str, precision: Precision) -> Model:
     if not cost.has_actor:
-        return cast(Model, Regression())
+        return cast(Model, Regression(precision.dtype == "float64"))
     if cost.parts:
         return _extended_model(cost, ranges, solver, precision)
     if cost.is_power:

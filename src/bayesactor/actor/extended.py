@@ -33,9 +33,8 @@ class ExtendedModel(Model):
         if self.table == "curve" and isinstance(self.problem, MixtureProblem):
             # Another belief moves the edge of giving up, so no formula holds for it.
             bent, reach = not self.parts.replaces("belief", "encoding"), self.reach(values, span)
-            return power_curve(
-                self.problem.base, self.log_action, values, reach, self.precision.nodes, bent
-            )
+            problem, count = self.problem.base, self.precision.nodes
+            return power_curve(problem, self.log_action, values, reach, count, bent)
         return super().policy(values, span)
 
     def reach(self, values: Values, span: Span) -> Span:

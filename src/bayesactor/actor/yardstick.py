@@ -18,10 +18,10 @@ _MANY = 10  # degrees of freedom, from which a series is more precise than the g
 
 @dataclass(frozen=True)
 class Regression:
+    double: bool
     pieces: int = 0
     zeros: bool = False
     searches = False
-    double = False
     table = "line"
     table_nodes = 2
     solver_name = "none"

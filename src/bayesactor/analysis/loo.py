@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from bayesactor.inference.design import Draws
+from bayesactor.inference.coefficients import Draws
 from bayesactor.inference.diagnostics import MAX_PARETO_K
 from bayesactor.inference.posterior import Posterior
 from bayesactor.inference.sampling import sample

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesactor.actor.choice import build_model
 from bayesactor.actor.model import CHECK, LADDER, SMOOTH_CHECK, Model, Precision
-from bayesactor.inference.design import Draws
+from bayesactor.inference.coefficients import Draws
 from bayesactor.inference.study import Study
 from bayesactor.inference.target import Target
 from bayesactor.trials.grid import Grid

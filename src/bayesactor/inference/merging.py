@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesactor.inference.design import CellMap
+from bayesactor.inference.coefficients import CellMap
 from bayesactor.inference.study import Study
 
 

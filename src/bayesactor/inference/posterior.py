@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesactor.actor.model import Model
 from bayesactor.inference.accuracy import ladder
-from bayesactor.inference.design import Draws
+from bayesactor.inference.coefficients import Draws
 from bayesactor.inference.study import Study
 from bayesactor.inference.target import Target
 

@@ -13,7 +13,8 @@ import pandas as pd
 from bayesactor.actor.batches import elementwise
 from bayesactor.actor.model import Model
 from bayesactor.actor.points import NARROWEST, Anchor
-from bayesactor.inference.design import CellMap, Design, Draws
+from bayesactor.inference.coefficients import CellMap, Draws
+from bayesactor.inference.design import Design
 from bayesactor.inference.formulas import Factor, Formula, level_codes
 from bayesactor.inference.study import Study
 from bayesactor.inference.target import valuation_of

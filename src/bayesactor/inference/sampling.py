@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayesactor.inference.accuracy import TOLERANCE, ExactCheck, ladder
-from bayesactor.inference.design import Draws
+from bayesactor.inference.coefficients import Draws
 from bayesactor.inference.diagnostics import MAX_DIVERGENT, Convergence
 from bayesactor.inference.quantities import Quantity, quantities
 from bayesactor.inference.samplers.chains import CHAINS, Chains

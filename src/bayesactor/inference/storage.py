@@ -13,7 +13,7 @@ import xarray as xr
 
 from bayesactor.errors import InputError
 from bayesactor.files import replacing
-from bayesactor.inference.design import Draws
+from bayesactor.inference.coefficients import Draws
 from bayesactor.inference.quantities import Quantity
 from bayesactor.inference.sampling import Sample
 from bayesactor.inference.settings import Settings

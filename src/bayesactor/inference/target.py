@@ -9,7 +9,8 @@ import numpy as np
 from bayesactor.actor.batches import log_densities
 from bayesactor.actor.model import Model
 from bayesactor.actor.points import Points
-from bayesactor.inference.design import CellMap, Design, Draws, Hierarchy
+from bayesactor.inference.coefficients import CellMap, Draws, Hierarchy
+from bayesactor.inference.design import Design
 from bayesactor.inference.merging import merged_cells
 from bayesactor.inference.study import Study
 from bayesactor.parameters.priors import Links

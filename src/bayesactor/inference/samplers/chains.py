@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesactor.actor.model import Model
 from bayesactor.compiled import on_device, run
-from bayesactor.inference.design import Draws
+from bayesactor.inference.coefficients import Draws
 from bayesactor.inference.samplers.coreset import build_coreset
 from bayesactor.inference.samplers.density import Landscape, State
 from bayesactor.inference.samplers.landscape import lay_out, straighten, with_coreset

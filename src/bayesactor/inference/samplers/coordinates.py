@@ -14,7 +14,7 @@ from jax import Array, lax
 from bayesactor.actor.batches import elementwise
 from bayesactor.actor.model import Model
 from bayesactor.actor.points import Anchor
-from bayesactor.inference.design import CellMap
+from bayesactor.inference.coefficients import CellMap
 from bayesactor.inference.samplers.pilot import Pilot, Quadratic, posterior_precision
 from bayesactor.inference.target import Target, Valuation
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from bayesactor.actor.likelihood import Observed
-from bayesactor.inference.design import Draws
+from bayesactor.inference.coefficients import Draws
 from bayesactor.inference.target import Target
 
 

@@ -8,7 +8,7 @@ from jax import Array, lax
 
 from bayesactor.actor.model import Model
 from bayesactor.actor.policy import Span
-from bayesactor.inference.design import CellMap, Hierarchy
+from bayesactor.inference.coefficients import CellMap, Hierarchy
 from bayesactor.inference.samplers.coordinates import Bend, Chart, Conditional
 from bayesactor.inference.target import Valuation
 

@@ -9,7 +9,7 @@ from jax import Array
 
 from bayesactor.actor.model import Model
 from bayesactor.compiled import run_in_batches
-from bayesactor.inference.design import CellMap
+from bayesactor.inference.coefficients import CellMap
 from bayesactor.inference.diagnostics import MAX_PARETO_K
 from bayesactor.inference.samplers.coordinates import Bend, find_bend
 from bayesactor.inference.samplers.coreset import build_coreset
