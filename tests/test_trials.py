@@ -70,6 +70,18 @@ def test_bad_files_name_the_cause(tmp_path, text, message):
         read(tmp_path, text)
 
 
+@pytest.mark.parametrize("slip", ["DIM", "dim.", "ｄｉｍ", "dim\0"])
+def test_a_misspelt_level_is_not_taken_for_another(slip):
+    table = pd.DataFrame({"stimulus": 1.0, "response": [1.1, 0.9], "condition": ["dim", slip]})
+    with pytest.raises(ba.InputError, match=r"row 2, column .condition.: .* looks like 'dim'"):
+        ba.read_trials(table)
+
+
+def test_both_ways_of_writing_an_accent_are_one_label():
+    table = pd.DataFrame({"stimulus": 1.0, "response": [1.1, 0.9], "subject": ["Zoë", "Zoe\u0308"]})
+    assert ba.read_trials(table).subjects == ["Zoë"]
+
+
 def test_the_decimal_mark_can_be_named(tmp_path):
     assert read(tmp_path, "stimulus;response\n950;1.020\n", decimal=",").used[
         "response"

@@ -127,7 +127,7 @@ def read_trials(
     table = pd.concat(tables, ignore_index=True)
     for role in ("subject", "condition"):
         if role in table:
-            table[role] = values.labels(table[role])
+            table[role] = values.labels(table[role].map(values.composed))
     if "condition" in table and condition is None and table["condition"].isna().all():
         del table["condition"], columns["condition"]
     where = [where] if isinstance(where, str) else where
@@ -145,6 +145,8 @@ def read_trials(
     trials = trials.setting_aside(totals, _A_TOTAL)
     require_rows(trials)
     refuse_above(trials.require("subject").nunique(), MAX_SUBJECTS, "subjects")
+    for role in trials.table.columns.intersection(["subject", "condition"]):
+        _refuse_lookalikes(trials, role)
     return trials
 
 
@@ -156,6 +158,18 @@ def require_rows(trials: Trials) -> None:
             f"The table has no usable row: {reasons}. Stimuli and responses must be positive"
             " magnitudes, such as durations or distances, not signed errors."
         )
+
+
+def _refuse_lookalikes(trials: Trials, role: str) -> None:
+    """A slip such as "Dim" for "dim" would silently make a further level."""
+    seen: dict[str, Any] = {}
+    for index, label in trials.used[role].dropna().drop_duplicates().items():
+        other = seen.setdefault(values.bare(label), label)
+        if other != label:
+            raise InputError(
+                f'{trials.place(index)}, column "{trials.columns.get(role, role)}": {label!r} looks'
+                f" like {other!r} in earlier rows. Spell them alike, or clearly apart."
+            )
 
 
 def _sheets(source: Source | Sequence[Source], wanted: list[str]) -> list[Sheet]:

@@ -68,6 +68,16 @@ def numbers(sheet: Sheet, column: str, mark: str) -> pd.Series:
     return cells.astype(object).map(parsed).astype(float)
 
 
+def composed(cell: object) -> object:
+    """With one way of writing each accent."""
+    return unicodedata.normalize("NFC", cell) if isinstance(cell, str) else cell
+
+
+def bare(label: object) -> str:
+    """Without letter case, letter width, or a closing full stop."""
+    return unicodedata.normalize("NFKC", str(label)).casefold().rstrip(".\0")
+
+
 def labels(cells: pd.Series) -> pd.Series:
     """Whole numbers if that loses nothing (7, but not 007), else text; missing cells are None."""
     texts = {cell: _label(cell) for cell in cells.dropna().unique()}
