@@ -27,7 +27,7 @@ from bayesactor.trials.grid import Grid
 from bayesactor.trials.table import read_trials
 
 Cues = Mapping[str, Any] | None  # each cue's value on each trial; NaN where it is absent
-_TABLE_WIDTH = 0.7  # of the log stimuli that share one policy table
+_TABLE_WIDTH = 0.7  # of the log stimuli that share one policy
 
 
 class Actor:
