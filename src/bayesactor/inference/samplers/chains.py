@@ -48,7 +48,6 @@ class Chains:
         self.target, self.sampler, self.rng, self.progress = target, sampler, rng, progress
         self.streams, self.acceptance = rng.spawn(CHAINS), _ACCEPTANCE[sampler]
         self.coreset_size = 16 if np.diff(target.points.starts).max() <= 40 else 32
-        self.most_steps, self.alone_steps, self.sweeps = 30, 3, 2
         self.records: list[Record] = []
         self.traces: list[list[Trace]] = [[] for _ in range(CHAINS)]
         self._use_pilot(pilot)
@@ -128,13 +127,12 @@ class Chains:
         """At least `count` more draws in each chain."""
         chunks, done = -(-count // CHUNK), []
         kernel, hot = Kernel(self.target.model, self.sampler), len(self.land.weight) > _FEW_CELLS
-        steering = np.array([self.acceptance, rate, self.length, self.most_steps, self.alone_steps])
-        tuning = Tuning(*self.roots, *steering, np.int32(self.sweeps))  # type: ignore[call-arg]
+        tuning = Tuning(*self.roots, *np.array([self.acceptance, rate, self.length]))
         fixed = on_device(kernel, (self.land, tuning))
 
         def run_chain(chain: int) -> Record:
             def run_chunk(_: int) -> Record:
-                noise = Noise.draw(self.land, self.sweeps, self.streams[chain])
+                noise = Noise.draw(self.land, self.streams[chain])
                 start = (self.states[chain], self.log_steps[chain], noise)
                 end, record, trace = run(advance, kernel, *fixed, *start, hot=hot)
                 self.states[chain] = State(*(part.astype(float) for part in end))

@@ -24,7 +24,9 @@ from bayesactor.inference.samplers.sweeps import SweepNoise, sweep
 from bayesactor.inference.samplers.trajectories import Randomness, nuts_step, retrying_step
 
 CHUNK = 10  # transitions in one call
-MAX_SWEEPS = 8  # in each half
+_SWEEPS = 2  # in each half
+_MOST_STEPS = 30  # of a joint trajectory
+_ALONE_STEPS = 3
 _ALONE_ACCEPTANCE = 0.75
 
 
@@ -38,16 +40,13 @@ class Kernel(NamedTuple):
 
 
 class Tuning(NamedTuple):
-    """The metric, as square roots of covariances, and how to spend the effort."""
+    """The metric, as square roots of covariances, and how to steer the steps."""
 
     population_root: Any
     subject_root: Any
     acceptance: Any
     rate: Any  # at which the step sizes are steered
     length: Any  # of a joint trajectory, where the sampler does not find it by itself
-    most_steps: Any  # of a joint trajectory
-    alone_steps: Any
-    sweeps: Any
 
 
 class Noise(NamedTuple):
@@ -57,7 +56,7 @@ class Noise(NamedTuple):
     sweeps: SweepNoise
 
     @classmethod
-    def draw(cls, land: Landscape, sweeps: int, rng: np.random.Generator) -> "Noise":
+    def draw(cls, land: Landscape, rng: np.random.Generator) -> "Noise":
         halves, (subjects, size) = (CHUNK, 2), land.chart.centre.shape
         momentum = Position((len(land.population_parameter),), (subjects, size))
         trajectory = Randomness(
@@ -67,9 +66,7 @@ class Noise(NamedTuple):
             shrink=rng.uniform(0.1, 1, (*halves, subjects)) ** 0.5,
             log_uniform=-rng.exponential(size=(*halves, subjects + 1)),
         )
-        unused = np.arange(MAX_SWEEPS).clip(max=sweeps - 1)
-        drawn = SweepNoise.draw(land, (*halves, sweeps), rng)
-        return cls(trajectory, jax.tree.map(lambda part: part.take(unused, axis=2), drawn))
+        return cls(trajectory, SweepNoise.draw(land, (*halves, _SWEEPS), rng))
 
 
 class Record(NamedTuple):
@@ -111,8 +108,8 @@ def advance(
         else:
             count = jnp.where(
                 together,
-                (tuning.length / sizes[-1]).clip(max=tuning.most_steps),
-                tuning.alone_steps,
+                (tuning.length / sizes[-1]).clip(max=_MOST_STEPS),
+                _ALONE_STEPS,
             )
             # A stiff subject keeps to short steps in the joint trajectory too.
             own = jnp.where(
@@ -126,7 +123,7 @@ def advance(
         def jump(index: Array, state: State) -> State:
             return sweep(kernel.model, land, state, jax.tree.map(lambda part: part[index], jumps))
 
-        state = lax.fori_loop(0, tuning.sweeps, jump, step.end)
+        state = lax.fori_loop(0, _SWEEPS, jump, step.end)
         record = Record(state.population, state.b, step.diverging, step.gradients)
         visited = jnp.stack([step.end.u, state.u])
         trace = Trace(position, step.gradient, log_steps, step.acceptance[-1], visited)
