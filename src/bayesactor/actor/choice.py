@@ -49,7 +49,8 @@ def build_model(cost: Cost, ranges: Ranges, solver: str, precision: Precision) -
 
 def general_problem(cost: Cost, nodes: int, convex: bool = False) -> GeneralProblem:
     if cost.built_in:
-        return InvertedGaussianProblem(inverted_gaussian, ("width", "beta", "gamma"), nodes, convex)
+        own, linear = ("width", "beta", "gamma"), dict(cost.constants).get("gamma") == 1
+        return InvertedGaussianProblem(inverted_gaussian, own, nodes, convex, linear=linear)
     names, domains = (tuple(getattr(p, a) for p in cost.own_parameters) for a in ("name", "domain"))
     return GeneralProblem(cost.own_function, names, nodes, convex, cost.fingerprint, domains)
 

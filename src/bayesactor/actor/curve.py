@@ -13,16 +13,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from bayesactor.actor.jumps import between_jumps, polished_jumps
 from bayesactor.actor.normal import LOG_ROOT_2PI, hermite, log_mass, log_widening
 from bayesactor.actor.policy import FAR, Crossing, Span
 from bayesactor.parts.perception import perceive
 from bayesactor.solvers.general_network import GeneralNetworkSolver
+from bayesactor.solvers.general_problem import GeneralProblem
 from bayesactor.solvers.power_problem import PowerProblem
-from bayesactor.solvers.problem import GIVE_UP, Problem, Values
+from bayesactor.solvers.problem import GIVE_UP, Values
 
 _LOWEST = -5.0  # of log a - x; without a knee, a polynomial cannot follow the plunge below this
 _BALANCE = 0.005  # neither noise counts as less than this share of the other
-_SCAN = np.linspace(-1, 1, 12)[:, None]  # for jumps
 
 
 class Curve(NamedTuple):
@@ -34,7 +35,7 @@ class Curve(NamedTuple):
     idle: tuple[Array, Array]
     knee: Any = None  # exp(q) = exp(u) + exp(knee), so that q stays finite at giving up
     growth: Any = None  # exp(x) = exp(u) + exp(knee + growth·u); without one, x = q
-    acts: tuple[Array, Array] | None = None  # the x at which jumps cut the curve off
+    acts: tuple[Array, ...] | None = None  # the x at which jumps cut the curve off
 
     def log_density(self, at: Crossing, precision: Any) -> Array:
         per_x = lax.rsqrt(at.scatter**2 + (_BALANCE * at.sigma_r) ** 2)
@@ -131,7 +132,7 @@ def power_curve(
 
 
 def general_curve(
-    problem: Problem,
+    problem: GeneralProblem,
     solver: GeneralNetworkSolver,
     values: Values,
     span: Span,
@@ -140,46 +141,36 @@ def general_curve(
 ) -> Curve:
     """For any cost with a network. Beyond a jump the actor is taken to give up."""
     belief_sd = perceive(values).belief_sd
+    onset = problem.onset(belief_sd, values) if jumps else None
 
     def case_at(x: Array) -> Values:
         return problem.reduce(x, belief_sd, values)[0]
 
-    (low, high), acts = _reach(values, span, 2.5), None
-    far = jnp.full_like(low, FAR)
+    def margin(x: Array) -> Array:
+        if onset is None:
+            return solver.margin(problem, case_at(x))
+        own = solver.margin(problem, case_at(x), plunges=onset.knee is not None)
+        return jnp.where(onset.acts, jnp.where(x < onset.until, 0.1, own), -0.1)
+
+    (low, high), acts, knee = _reach(values, span, 2.5), None, onset and onset.knee
+    start, end = far = jnp.full_like(low, FAR) * np.array([[-1], [1]])
+    if knee is not None:  # at the knee itself, a network's error would swamp the action
+        low = jnp.maximum(jnp.minimum(low, _unbent(span.response_low, knee, 0)[0]), knee + 0.05)
     if jumps:
-        acts = _between_jumps(
-            lambda x: solver.margin(problem, case_at(x)), *_reach(values, span, 5)
-        )
-        low, high = (jnp.clip(end, *acts) for end in (low, high))
+        edges = between_jumps(margin, *_reach(values, span, 5))
+        if solver.polished:
+            edges = polished_jumps(lambda x: solver.advantage(problem, case_at(x)), edges, low)
+        start, end = acts = tuple(edges)
+        low, high = (jnp.clip(own, start, end) for own in (jnp.minimum(low, end - 0.1), high))
+    if knee is not None:
+        low = jnp.maximum(low, knee + 0.02)
+        high, start, end = jnp.maximum(high, low), knee, jnp.maximum(end, knee)
     middle, half = (low + high) / 2, (high - low) / 2 + 0.01
-    shift = solver.acting(problem, case_at(middle + half * _chebyshev(count)[0]))
-    start, end = acts or (-far, far)
-    return Curve(
-        middle,
-        half,
-        _through(shift.clip(_LOWEST)),
-        (jnp.stack([-far, end]), jnp.stack([start, far])),
-        acts=acts,
-    )
-
-
-def _between_jumps(margin: Any, low: Array, high: Array) -> tuple[Array, Array]:
-    """The first and the last x with a positive margin; far away if that lies beyond the range."""
-    step = (high - low) / (len(_SCAN) - 1)
-    scanned = lax.stop_gradient(margin((low + high) / 2 + (high - low) / 2 * _SCAN))
-    inner = jnp.stack(
-        [(scanned > 0).argmax(axis=0), len(_SCAN) - 1 - (scanned[::-1] > 0).argmax(axis=0)]
-    )
-    outward = np.array([[-1], [1]])
-    x, reach = low + step * (inner + outward / 2), outward * step / 4
-    for _ in range(2):
-        x, reach = x + jnp.where(margin(x) > 0, reach, -reach), reach / 2
-    x = lax.stop_gradient(x)
-    before, after = margin(jnp.stack([x - 2 * reach, x + 2 * reach]))
-    edge = x + 2 * reach * ((before + after) / (before - after).clip(1e-6)).clip(-2, 2)
-    edge = jnp.where(jnp.stack([scanned[0], scanned[-1]]) > 0, outward * FAR, edge)
-    start, end = jnp.where((scanned > 0).any(axis=0), edge, -20 + outward)
-    return start, end
+    x = middle + half * _chebyshev(count)[0]
+    heights = solver.acting(problem, case_at(x))
+    heights -= 0 if knee is None else jnp.log(-jnp.expm1(knee - x))
+    idle = jnp.stack([far[0], end]), jnp.stack([start, far[1]])
+    return Curve(middle, half, _through(heights.clip(_LOWEST)), idle, knee, acts=acts)
 
 
 def _reach(values: Values, span: Span, sds: float) -> tuple[Array, Array]:

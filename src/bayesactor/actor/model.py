@@ -16,6 +16,7 @@ from bayesactor.actor.polyline import adaptive_polyline
 from bayesactor.parts.perception import perceive
 from bayesactor.solvers.exact import ExactSolver
 from bayesactor.solvers.general_network import GeneralNetworkSolver
+from bayesactor.solvers.general_problem import GeneralProblem
 from bayesactor.solvers.power_problem import PowerProblem
 from bayesactor.solvers.problem import Problem, Solver, Values, log_ratio
 
@@ -73,7 +74,7 @@ class Model:
             return adaptive_polyline(problem, solver, values, span, *self.precision.adaptive)
         if isinstance(problem, PowerProblem):
             return power_curve(problem, self.log_action, values, span, nodes)
-        assert isinstance(solver, GeneralNetworkSolver)
+        assert isinstance(problem, GeneralProblem) and isinstance(solver, GeneralNetworkSolver)
         return general_curve(problem, solver, values, span, nodes, self.table == "cut curve")
 
     def log_likelihood(self, table: Policy, values: Values, trials: Observed) -> Array:
@@ -183,9 +184,14 @@ class Model:
         return isinstance(self.solver, ExactSolver)
 
     @property
+    def slow(self) -> bool:
+        """Whether it takes ten to a thousand times as long as the fastest models."""
+        return self.searches or self.table == "polyline"
+
+    @property
     def double(self) -> bool:
         """Whether its programs need double precision."""
-        return self.searches or self.table == "polyline" or self.precision.dtype == "float64"
+        return self.slow or self.precision.dtype == "float64"
 
     @property
     def table_nodes(self) -> int:

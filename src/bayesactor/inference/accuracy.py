@@ -53,15 +53,25 @@ class ExactCheck:
             np.clip(_CHECKED_CELLS // len(target.cell_map.subject), *_CHECKED_DRAWS)
         )
         self.target, self.draws, self.models = target, draws.thinned(count), ladder(study)
-        self.error, self._evaluated = cache(self._error), cache(self._log_likelihoods)
+        self._evaluated = cache(self._log_likelihoods)
         self.smooth = model_of(study, "exact", SMOOTH_CHECK)
         if np.max(target.values(self.draws).get("sigma_r", 0)) > _WILD:
             self.smooth = self.models[-1]
 
-    def _error(self, model: Model) -> float:
+    def errors(self, model: Model) -> np.ndarray:
+        """Of each subject."""
         exact = self.smooth if model.table == "curve" else self.models[-1]
-        errors = self._evaluated(model) - self._evaluated(exact)
-        return float(errors.std(axis=0, ddof=1).max())
+        return (self._evaluated(model) - self._evaluated(exact)).std(axis=0, ddof=1)
+
+    def error(self, model: Model) -> float:
+        return float(self.errors(model).max())
+
+    def best_fast(self, model: Model) -> Model:
+        """The first fast rung that agrees with room to spare, or else is nearly the best."""
+        rungs = [model, *(m for m in self.models[self.models.index(model) + 1 :] if not m.slow)]
+        good = next((rung for rung in rungs if self.error(rung) < 0.75 * TOLERANCE), None)
+        limit = 0 if good else 1.3 * min(map(self.error, rungs))
+        return good or next((rung for rung in rungs if self.error(rung) <= limit), model)
 
     def better_than(self, model: Model) -> Model:
         """The first rung that agrees with room to spare; else the first that agrees at all.

@@ -46,6 +46,11 @@ class Hierarchy(NamedTuple):
         squares = self.spreads(log_spreads, xp) ** 2
         return mean, self.own_variance + xp.einsum("jds,...s->...jd", self.spread_map, squares)
 
+    def log_priors(self, b: Any, effects: Any, log_spreads: Any, xp: Any = np) -> Any:
+        """Of each coefficient of each subject."""
+        mean, variance = self.moments(effects, log_spreads, xp)
+        return -((b - mean) ** 2 / variance + xp.log(variance)) / 2
+
 
 class Draws(NamedTuple):
     """The coefficients, with any leading axes such as chain and draw."""

@@ -14,8 +14,8 @@ import xarray as xr
 from bayesactor.errors import InputError
 from bayesactor.files import replacing
 from bayesactor.inference.coefficients import Draws
+from bayesactor.inference.drawn import Sample
 from bayesactor.inference.quantities import Quantity
-from bayesactor.inference.sampling import Sample
 from bayesactor.inference.settings import Settings
 from bayesactor.inference.study import Study
 from bayesactor.parameters.costs import cost_from_record, cost_record

@@ -27,6 +27,7 @@ from bayesactor.solvers.problem import FLOOR, Problem, Values
 KNEE = 0.3
 _SMALLEST = 1e-4  # action from which a Newton step starts
 _NEWTON_STEPS = 2
+_SLACK = 0.05  # of an output, well above its error
 
 
 def to_output(ratio: Any) -> Any:
@@ -51,13 +52,21 @@ class GeneralNetworkSolver:
         return _to_shift(self._outputs(problem, case)[0])
 
     def acting(self, problem: Problem, case: Values) -> Array:
-        """The same, polished if this solver is."""
-        shift = self.sketch(problem, case)
+        """The best shift between jumps; just beyond one, the high minimum still."""
+        high, *others = self._outputs(problem, case)
+        shift = _to_shift(jnp.where(others[1] > -_SLACK, high, others[0]) if others else high)
         return over_cases(partial(newton_step, problem), case, shift) if self.polished else shift
 
-    def margin(self, problem: Problem, case: Values) -> Array:
-        """Positive where the high minimum is the best."""
-        return self._outputs(problem, case)[2]
+    def margin(self, problem: Problem, case: Values, plunges: bool = False) -> Array:
+        """Positive where the high minimum is the best; if the policy `plunges`, where any is."""
+        _, low, margin = self._outputs(problem, case)
+        return jnp.maximum(margin, low - _SLACK) if plunges else margin
+
+    def advantage(self, problem: Problem, case: Values) -> Array:
+        """How much less the high minimum costs than the low one, exactly."""
+        shifts = _to_shift(self._outputs(problem, lax.stop_gradient(case))[:2])
+        high, low = over_cases(lambda one, at: problem.value(at, one), case, shifts)
+        return low - high
 
     def search(self, problem: Problem, case: Values) -> Array:
         case = lax.stop_gradient(case)

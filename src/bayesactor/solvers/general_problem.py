@@ -2,13 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from bayesactor.solvers.problem import Values, legendre
+
+
+class Onset(NamedTuple):
+    """How a policy begins, from the smallest beliefs upward."""
+
+    acts: Array  # whether it ever does
+    knee: Array | None  # the x from which the action rises from 0, if it gives up below that
+    until: Array  # up to this x there is no jump
 
 
 @dataclass(frozen=True)
@@ -44,6 +53,10 @@ class GeneralProblem:
 
     def spread(self, case: Values) -> Array:
         return jnp.sqrt(case["belief_sd"] ** 2 + case["sigma_r"] ** 2)
+
+    def onset(self, belief_sd: Array, values: Values) -> Onset | None:
+        """Where that is known."""
+        return None
 
     def features(self, case: Values) -> list[Array]:
         """A network's inputs."""
@@ -81,6 +94,33 @@ class GeneralProblem:
 @dataclass(frozen=True)
 class InvertedGaussianProblem(GeneralProblem):
     """In units of the belief's median, which leaves one input fewer."""
+
+    linear: bool = False  # whether `gamma` is always 1
+
+    def onset(self, belief_sd: Array, values: Values) -> Onset:
+        """A linear effort pays from where the error's pull on an action of 0 is its price."""
+        log_width, beta = jnp.log(values["width"]), values["beta"]
+        strongest = -(belief_sd**2) / (1 + 1.6 * belief_sd**2)  # about where that pull peaks
+        if not self.linear:
+            return Onset(beta > 0, None, log_width + strongest)
+        price = jnp.log((1 - beta).clip(1e-12) / beta) + log_width
+        nodes, weights = (part[:, None] for part in np.polynomial.hermite_e.hermegauss(9))
+
+        def excess(y: Array) -> tuple[Array, Array]:
+            spread = jnp.exp(belief_sd * nodes)
+            square = (jnp.exp(y) * spread) ** 2
+            pulls = weights / weights.sum() * spread * jnp.exp(-square.clip(max=100) / 2)
+            total = pulls.sum(axis=0)
+            return y + jnp.log(total) - price, 1 - (pulls * square).sum(axis=0) / total
+
+        def newton(_: int, y: Array) -> Array:
+            miss, slope = excess(y)
+            return jnp.minimum(y - miss / lax.stop_gradient(slope).clip(0.02), strongest)
+
+        y = lax.stop_gradient(
+            lax.fori_loop(0, 4, newton, jnp.minimum(price - belief_sd**2 / 2, strongest))
+        )
+        return Onset(excess(strongest)[0] > 0, log_width + newton(0, y), log_width + strongest)
 
     def reduce(self, x: Array, belief_sd: Array, values: Values) -> tuple[Values, Array]:
         beta, growth = values["beta"], jnp.exp((values["gamma"] * x).clip(-30, 30))

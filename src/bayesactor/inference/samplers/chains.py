@@ -1,6 +1,8 @@
 """Four Markov chains that share their coordinates and their tuning."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -9,13 +11,15 @@ import numpy as np
 from bayesactor.actor.model import Model
 from bayesactor.compiled import on_device, run
 from bayesactor.inference.coefficients import Draws
+from bayesactor.inference.samplers.adaptation import adapted
 from bayesactor.inference.samplers.coreset import build_coreset
-from bayesactor.inference.samplers.density import Landscape, State
+from bayesactor.inference.samplers.density import Landscape, Position, State
 from bayesactor.inference.samplers.landscape import lay_out, straighten, with_coreset
 from bayesactor.inference.samplers.pilot import Pilot, pilot_at
 from bayesactor.inference.samplers.transitions import (
     CHUNK,
     Kernel,
+    Metric,
     Noise,
     Record,
     Trace,
@@ -29,13 +33,13 @@ from bayesactor.jobs.threads import in_parallel
 CHAINS = 4
 _CORESET_DRAWS = 4  # for each point of a coreset
 _ACCEPTANCE = {"auto": 0.8, "nuts": 0.93}
-_FEW_CELLS = 16
+_FEW_CELLS = {"line": 64, "other": 16}  # up to which slow compiling does not pay
 _REMEMBERED = 15  # chunks whose trace is kept for tuning
 
 
 class Chains:
     land: Landscape
-    roots: tuple[np.ndarray, np.ndarray]  # of the metric: the population's, and each subject's
+    metric: Metric
 
     def __init__(
         self,
@@ -51,13 +55,10 @@ class Chains:
         self.records: list[Record] = []
         self.traces: list[list[Trace]] = [[] for _ in range(CHAINS)]
         self._use_pilot(pilot)
-        centre, root, u = (
-            np.append(pilot.effects, pilot.log_spreads),
-            self.roots[0],
-            self.land.chart.centre,
-        )
+        centre, root = np.append(pilot.effects, pilot.log_spreads), self.metric.roots.population
+        u, b = self.land.chart.centre, self.land.bend.centre
         self.states = [
-            State(centre + root @ rng.normal(size=len(root)), u, u, u[:, 0]) for _ in range(CHAINS)
+            State(centre + root @ rng.normal(size=len(root)), u, b, u[:, 0]) for _ in range(CHAINS)
         ]
         self.log_steps = np.full((CHAINS, len(u) + 1), np.log(0.15))
 
@@ -79,14 +80,16 @@ class Chains:
         population = np.split(history.population.astype(float), [len(self.pilot.effects)], axis=-1)
         return Draws(history.b[:, :, :subjects].astype(float), *population)
 
-    def warm_up(self) -> None:
-        for search in (False, True) if self.pilot.effects.size else ():
-            self._tune(CHUNK, rate=0.8)
-            self._recentre(search)
-        self._tune(2 * CHUNK, rate=0.6)
-        self._adapt()
-        self._tune(3 * CHUNK, rate=0.3)
-        self.retune()
+    def warm_up(self, unless: Callable[["Chains"], bool] = lambda _: False) -> bool:
+        """Whether it was finished; `unless` is asked after each stage."""
+        recentred = [(CHUNK, 0.8, partial(self._recentre, search)) for search in (False, True)]
+        stages = [(2 * CHUNK, 0.6, self._adapt), (3 * CHUNK, 0.3, self.retune)]
+        for count, rate, then in recentred * bool(self.pilot.effects.size) + stages:
+            self._tune(count, rate)
+            if unless(self):
+                return False
+            then()
+        return not unless(self)
 
     def retune(self) -> None:
         """Use the draws so far as further warm-up."""
@@ -126,8 +129,9 @@ class Chains:
     def extend(self, count: int, stage: str = "Sampling", rate: float = 0) -> None:
         """At least `count` more draws in each chain."""
         chunks, done = -(-count // CHUNK), []
-        kernel, hot = Kernel(self.target.model, self.sampler), len(self.land.weight) > _FEW_CELLS
-        tuning = Tuning(*self.roots, *np.array([self.acceptance, rate, self.length]))
+        kernel = Kernel(self.target.model, self.sampler)
+        hot = len(self.land.weight) > _FEW_CELLS.get(kernel.model.table, _FEW_CELLS["other"])
+        tuning = Tuning(self.metric, *np.array([self.acceptance, rate]))
         fixed = on_device(kernel, (self.land, tuning))
 
         def run_chain(chain: int) -> Record:
@@ -151,28 +155,24 @@ class Chains:
         self.extend(count, "Warming up", rate)
 
     def _use_pilot(self, pilot: Pilot) -> None:
-        self.pilot, self.length = pilot, 2.0
+        self.pilot = pilot
         self.land, self.proposals = lay_out(self.target, pilot)
         self.refit_coreset(self.coreset_size)
         count, size = self.land.chart.centre.shape
-        self.roots = (
-            0.6 * np.linalg.cholesky(pilot.covariance),
-            np.tile(np.eye(size), (count, 1, 1)),
+        own = np.tile(np.eye(size), (count, 1, 1))
+        self.metric = Metric(
+            Position(0.6 * np.linalg.cholesky(pilot.covariance), own), np.full(count + 1, 2.0)
         )
 
     def _recentre(self, search: bool) -> None:
         later = self.draws.take(np.s_[:, CHUNK // 2 :])
         self._use_pilot(pilot_at(self.target, later.mean(), search))
-        self.states = [s._replace(u=straighten(self.target, self.land, s.b)) for s in self.states]
+        given = self.target, self.land.bend, self.land.cells
+        self.states = [s._replace(u=straighten(*given, s.b)) for s in self.states]
 
     def _adapt(self) -> None:
         self.learn_proposals()
-        position, gradient = jax.tree.map(lambda part: part.astype(float), self.trace[:2])
-        (root, sds), (own_roots, own_sds) = map(_better_root, self.roots, position, gradient)
-        # The population's few wide directions are the slowest, so they get a little more speed,
-        # and a trajectory is made long enough to cross them.
-        self.roots = root * np.sqrt(sds), own_roots
-        self.length = float(np.clip(3 * np.sqrt((sds if sds.size else own_sds).max()), 2, 8))
+        self.land, self.metric = adapted(self.land, self.metric, self.trace)
 
 
 def _stacked(trees: list[Any]) -> Any:
@@ -181,26 +181,3 @@ def _stacked(trees: list[Any]) -> Any:
 
 def _joined(trees: list[Any], axis: int) -> Any:
     return jax.tree.map(lambda *parts: np.concatenate(parts, axis=axis), *trees)
-
-
-def _better_root(
-    root: np.ndarray, positions: np.ndarray, gradients: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The geometric mean of the positions' covariance and the inverse of the gradients'.
-
-    For a Gaussian that is exact after very few draws. Also returns the positions' principal sds
-    under the new metric.
-    """
-
-    def covariance(draws: np.ndarray) -> np.ndarray:
-        centred = np.moveaxis(draws - draws.mean(axis=(0, 1)), (0, 1), (-2, -1))
-        flat = centred.reshape(*centred.shape[:-2], draws.shape[0] * draws.shape[1])
-        return (flat @ flat.swapaxes(-1, -2) + 5 * np.eye(root.shape[-1])) / (flat.shape[-1] + 5)
-
-    whitened = (np.linalg.inv(root) @ positions[..., None])[..., 0]
-    stiff = np.linalg.cholesky(covariance(np.nan_to_num(gradients).clip(-1e4, 1e4))).swapaxes(
-        -1, -2
-    )
-    sizes, rotation = np.linalg.eigh(stiff @ covariance(whitened) @ stiff.swapaxes(-1, -2))
-    sds = sizes**0.25
-    return root @ np.linalg.inv(stiff) @ (rotation * sds[..., None, :]), sds

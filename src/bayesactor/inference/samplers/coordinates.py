@@ -1,9 +1,10 @@
 """Coordinates in which the posterior is nearly a standard normal (docs/numerics.md).
 
 z → u is linear: a draw from the population, contracted where the subject's data are informative.
-u → b bends the result onto the curved ridge that the data leave, and preserves volume.
+u → b bends the result onto the curved ridge that the data leave.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -14,8 +15,10 @@ from jax import Array, lax
 from bayesactor.actor.batches import elementwise
 from bayesactor.actor.model import Model
 from bayesactor.actor.points import Anchor
+from bayesactor.compiled import run_in_batches
 from bayesactor.inference.coefficients import CellMap
 from bayesactor.inference.samplers.pilot import Pilot, Quadratic, posterior_precision
+from bayesactor.inference.samplers.wall import Wall, find_wall
 from bayesactor.inference.target import Target, Valuation
 
 _STEP = 0.02  # in t, for the landmarks' central differences
@@ -24,6 +27,11 @@ _LEVEL = 2  # its place among the landmarks
 
 def times(matrices: Any, vectors: Any) -> Any:
     return (matrices * vectors[..., None, :]).sum(axis=-1)
+
+
+def usual_variance(variances: np.ndarray) -> np.ndarray:
+    """Over draws of the population. A chart is most exact under the variance it is made for."""
+    return np.exp(np.log(variances).mean(axis=0))
 
 
 class Chart(NamedTuple):
@@ -71,6 +79,11 @@ class Conditional(NamedTuple):
         along = times(self.chart.dual, u - self.chart.centre)
         return times(self.chart.basis, (along - self.middle) / self.contraction) / self.sd
 
+    def moved(self, offset: Array, scale: Array) -> "Conditional":
+        """For a z that stands for `offset + scale·z`."""
+        middle = self.middle + self.contraction * times(self.chart.dual, self.sd * offset)
+        return self._replace(middle=middle, sd=self.sd * scale)
+
     @property
     def log_volume(self) -> Array:
         return jnp.log(self.contraction * self.sd).sum(axis=-1)
@@ -91,10 +104,27 @@ class Bend(NamedTuple):
     centre: Any
     effects: Any
     anchor: Anchor
+    wall: Wall | None
     shears: Shears | None
     follow: Any  # how the population's effects follow the subjects' displacements
 
-    def b(self, model: Model, valuation: Valuation, cells: CellMap, u: Array) -> Array:
+    def b(
+        self, model: Model, valuation: Valuation, cells: CellMap, u: Array
+    ) -> tuple[Array, Array]:
+        """Also the log of the change in each subject's volume, which shears leave as it is."""
+        log_volume = jnp.zeros(len(u))
+        if self.wall:
+            values = valuation.values(cells.t(u, self.effects), jnp)
+            u, log_volume = self.wall.opened(model, values, cells, u)
+        return self._sheared(model, valuation, cells, u), log_volume
+
+    def u(self, model: Model, valuation: Valuation, cells: CellMap, b: Array) -> Array:
+        """The inverse. A triangular map is undone one block at a time."""
+        u = lax.fori_loop(0, 3, lambda _, u: u + b - self._sheared(model, valuation, cells, u), b)
+        values = valuation.values(cells.t(u, self.effects), jnp)
+        return self.wall.closed(model, values, cells, u) if self.wall else u
+
+    def _sheared(self, model: Model, valuation: Valuation, cells: CellMap, u: Array) -> Array:
         def shear(b: Array, step: Shears) -> tuple[Array, None]:
             offset = times(step.projection, u - self.centre)
             values = valuation.values(cells.t(self.centre + offset + b - u, self.effects), jnp)
@@ -112,6 +142,19 @@ class Bend(NamedTuple):
         return (self.follow * displacement[..., None]).sum(axis=(0, 1))
 
 
+def bent_draws(
+    model: Model, bend: Bend, valuation: Valuation, cells: CellMap, u: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """`Bend.b` for many draws, along the first axis."""
+    size = max(1, (32 if model.searches else 1024) // u.shape[1])
+    found = run_in_batches(_bend_all, model, len(u), size, lambda i: (bend, valuation, cells, u[i]))
+    return np.moveaxis(found[0], -1, 0), found[1].T
+
+
+def _bend_all(model: Model, bend: Bend, valuation: Valuation, cells: CellMap, u: Array) -> Any:
+    return jax.vmap(partial(bend.b, model, valuation, cells), out_axes=-1)(u)
+
+
 def find_bend(target: Target, pilot: Pilot) -> Bend:
     hierarchy = target.hierarchy
     _, variance = hierarchy.moments(pilot.effects, pilot.log_spreads)
@@ -119,7 +162,9 @@ def find_bend(target: Target, pilot: Pilot) -> Bend:
     precision = np.einsum("jdk,jdl->kl", weighted, hierarchy.mean_map) + np.eye(weighted.shape[2])
     shears = _find_shears(target, pilot, variance) if "sigma_r" in target.design.names else None
     follow = weighted @ np.linalg.inv(precision)
-    return Bend(pilot.main.b, pilot.effects, target.points.anchor, shears, follow)
+    return Bend(
+        pilot.main.b, pilot.effects, target.points.anchor, find_wall(target), shears, follow
+    )
 
 
 def _find_shears(target: Target, pilot: Pilot, variance: np.ndarray) -> Shears:
@@ -131,7 +176,8 @@ def _find_shears(target: Target, pilot: Pilot, variance: np.ndarray) -> Shears:
     marks = elementwise(type(target.model).landmarks, target.model, values, anchor).astype(float)
     value, by_t = marks[:, 0], (marks[:, 1 : size + 1] - marks[:, size + 1 :]) / (2 * _STEP)
     slope = by_t.swapaxes(1, 2) @ cells.own_parameter.T * cells.own
-    count, noise = target.points.cell_sums(target.points.count), np.exp(2 * value[1])
+    points, noise = target.points, np.exp(2 * value[1])
+    count = points.cell_sums(points.count * ~points.observed.gave_up)
     information = np.stack(
         [count * (np.exp(value[0]) * anchor.stimulus_sd) ** 2 / noise, 2.0 * count, count / noise]
     )

@@ -4,12 +4,13 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from bayesactor.actor.model import Model
 from bayesactor.actor.policy import Span
 from bayesactor.inference.coefficients import CellMap, Hierarchy
 from bayesactor.inference.samplers.coordinates import Bend, Chart, Conditional
+from bayesactor.inference.samplers.transport import Transport
 from bayesactor.inference.target import Valuation
 
 
@@ -22,34 +23,41 @@ class Landscape(NamedTuple):
     span: Span
     chart: Chart
     bend: Bend
+    transport: Transport
     population_parameter: Any  # of each effect and spread; none for effects in the likelihood
     proposals: Any = None  # several charts along the first axis
     proposal_weight: Any = None  # (proposals, subjects)
     trials: Any = None  # the coreset, as (cells, points)
     weight: Any = None
 
-    def parts(self, population: Array) -> tuple[Array, Array]:
+    @property
+    def coordinates(self) -> "Landscape":
+        """Only what leads from z to u, so that a program for that serves any model."""
+        rest: Any = dict.fromkeys(set(self._fields) - {"hierarchy", "chart", "transport"})
+        return self._replace(**rest)
+
+    def parts(self, population: Any) -> tuple[Any, Any]:
         """The effects and the log spreads."""
         count = self.hierarchy.mean_map.shape[2]
-        return population[:count], population[count:]
+        return population[..., :count], population[..., count:]
 
     def moments(self, population: Array) -> tuple[Array, Array]:
         return self.hierarchy.moments(*self.parts(population), jnp)
 
     def conditional(self, population: Array) -> Conditional:
-        return self.chart.given(*self.moments(population))
+        pairs = zip(self.moments(self.transport.origin), self.moments(population), strict=True)
+        mean, variance = (jnp.where(self.transport.held, resting, now) for resting, now in pairs)
+        return self.chart.given(mean, variance).moved(*self.transport.given(population))
 
     def log_priors(self, b: Array, population: Array) -> Array:
-        """Of each coefficient of each subject."""
-        mean, variance = self.moments(population)
-        return -((b - mean) ** 2 / variance + jnp.log(variance)) / 2
+        return self.hierarchy.log_priors(b, *self.parts(population), jnp)
 
 
 class State(NamedTuple):
     population: Any
     u: Any
     b: Any
-    log_likelihood: Any  # of each subject
+    log_likelihood: Any  # of each subject, with the change in volume from u to b
 
 
 class Position(NamedTuple):
@@ -63,9 +71,9 @@ def log_density(
     """Each subject's term, then the population's. Only `together` does that follow the subjects."""
     conditional = land.conditional(position.population)
     u = conditional.u(position.z)
-    b = bent(model, land, u)
+    b, log_volume = bent(model, land, u)
     population = position.population + _following(land, b - u, together)
-    likelihoods = log_likelihoods(model, land, b, population)
+    likelihoods = log_likelihoods(model, land, b, population) + log_volume
     subjects = likelihoods + land.log_priors(b, population).sum(axis=-1) + conditional.log_volume
     return jnp.append(subjects, -(population**2).sum() / 2), State(population, u, b, likelihoods)
 
@@ -75,13 +83,8 @@ def position_of(land: Landscape, state: State, together: Array) -> Position:
     return Position(population, land.conditional(population).z(state.u))
 
 
-def bent(model: Model, land: Landscape, u: Array) -> Array:
+def bent(model: Model, land: Landscape, u: Array) -> tuple[Array, Array]:
     return land.bend.b(model, land.valuation, land.cells, u)
-
-
-def straightened(model: Model, land: Landscape, b: Array) -> Array:
-    """The u that `bent` takes to b. A triangular map is undone one block at a time."""
-    return lax.fori_loop(0, 3, lambda _, u: u + b - bent(model, land, u), b)
 
 
 def log_likelihoods(model: Model, land: Landscape, b: Array, population: Array) -> Array:

@@ -3,19 +3,15 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-import jax
 import numpy as np
-from jax import Array
 
-from bayesactor.actor.model import Model
-from bayesactor.compiled import run_in_batches
-from bayesactor.inference.coefficients import CellMap
+from bayesactor.inference import weights
 from bayesactor.inference.diagnostics import MAX_PARETO_K
-from bayesactor.inference.samplers.coordinates import Bend, find_bend
+from bayesactor.inference.samplers.coordinates import bent_draws, find_bend
 from bayesactor.inference.samplers.coreset import build_coreset
 from bayesactor.inference.samplers.mixture import Mixture
 from bayesactor.inference.samplers.pilot import Pilot, posterior_precision
-from bayesactor.inference.target import Target, Valuation
+from bayesactor.inference.target import Target
 
 _ROUND = 1024  # draws in each round of adaptation
 _COMPONENTS = (3, 6, 9)  # in the first rounds; later ones keep the last number
@@ -39,20 +35,15 @@ class Weighted(NamedTuple):
 
     @property
     def effective(self) -> float:
-        return float(_scaled(self.log_weight).sum())
+        return float(weights.scaled(self.log_weight).sum())
 
     @property
     def pareto_k(self) -> float:
-        from arviz_stats.base import array_stats
-
-        return float(array_stats.psislw(-self.log_weight)[1])
+        return weights.pareto_k(self.log_weight)
 
     def resampled(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Copies of one draw stay together, so that each value's ESS reflects its own weights."""
         order = rng.permutation(len(self.b))
-        cumulative = np.cumsum(_scaled(self.log_weight[order]))
-        marks = (rng.random() + np.arange(count)) / count * cumulative[-1]
-        return self.b[order[np.searchsorted(cumulative, marks)]]
+        return self.b[order[weights.resampled(self.log_weight[order], count, rng)]]
 
 
 class ImportanceSampler:
@@ -62,8 +53,8 @@ class ImportanceSampler:
         self.variance = target.hierarchy.own_variance[0]
         modes = (pilot.main, pilot.rival)
         centres = u = np.concatenate([mode.b for mode in modes])
-        for _ in range(3 * bool(pilot.rival_weight[0])):
-            u = u + centres - self._bent(u)
+        for _ in range(3):  # nearly undoes the bend, without a program of its own
+            u = u + centres - self._bent(u)[0]
         covariances = [np.linalg.inv(posterior_precision(m, self.variance[None])[0]) for m in modes]
         self.start = Mixture.of(np.array([0.7, 0.3]), u, 1.3 * np.stack(covariances))
         self.prior = Mixture.of(np.ones(1), 0 * u[:1], np.diag(self.variance)[None])
@@ -78,7 +69,7 @@ class ImportanceSampler:
         kept: list[Batch] = []
         for index in range(_MAX_ROUNDS):
             seen = [*seen[-5:], self._batch(self.sketch, mixture, _ROUND, rng)]
-            efficiency = _scaled(seen[-1].log_weight).sum() / _ROUND
+            efficiency = weights.scaled(seen[-1].log_weight).sum() / _ROUND
             calm = calm + 1 if efficiency > _GOOD else 0
             if calm >= 2 and index >= len(_COMPONENTS):
                 count = -int(-1.15 * effective / efficiency // _ROUND) * _ROUND
@@ -98,8 +89,8 @@ class ImportanceSampler:
         wider = mixture._replace(root=1.8 * mixture.root).joined(self.prior, 0.2)
         proposal = mixture.joined(wider, _DEFENCE)
         u = proposal.draw(count, rng)
-        b = self._bent(u)
-        log_posterior = target.log_likelihoods(b[:, None], np.zeros(0))[:, 0]
+        b, log_volume = self._bent(u)
+        log_posterior = target.log_likelihoods(b[:, None], np.zeros(0))[:, 0] + log_volume
         log_posterior = np.nan_to_num(
             log_posterior - (b**2 / self.variance).sum(axis=1) / 2, nan=-1e30
         )
@@ -107,21 +98,20 @@ class ImportanceSampler:
             proposal, u, b, log_posterior, log_posterior - np.log(proposal.densities(u).sum(axis=0))
         )
 
-    def _bent(self, u: np.ndarray) -> np.ndarray:
-        target = self.target
-        fixed = (self.bend, target.valuation, target.cell_map)
-        size = 32 if target.model.searches else _ROUND
-        return run_in_batches(_bend_all, target.model, len(u), size, lambda at: (*fixed, u[at])).T
+    def _bent(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        given = self.target.model, self.bend, self.target.valuation, self.target.cell_map
+        b, log_volume = bent_draws(*given, u[:, None])
+        return b[:, 0], log_volume[:, 0]
 
 
 def _adapted(mixture: Mixture, seen: list[Batch]) -> Mixture:
     points = np.concatenate([batch.u for batch in seen])
-    weights = np.concatenate([_flattened(batch.log_weight) for batch in seen])
-    matter = weights > 0.02 * weights.mean()
+    weight = np.concatenate([_flattened(batch.log_weight) for batch in seen])
+    matter = weight > 0.02 * weight.mean()
     for _ in range(3):
-        mixture = mixture.refitted(points[matter], weights[matter])
+        mixture = mixture.refitted(points[matter], weight[matter])
     # A draw with a vast weight has found a thin arm of the posterior: it gets a component.
-    scaled = _scaled(seen[-1].log_weight)
+    scaled = weights.scaled(seen[-1].log_weight)
     heaviest = np.argsort(scaled)[-2:]
     return mixture.covering(seen[-1].u[heaviest[scaled[heaviest] > _VAST * scaled.mean()]])
 
@@ -146,17 +136,7 @@ def _thinned(target: Target, pilot: Pilot, rng: np.random.Generator) -> Target:
     return replace(target, points=points)
 
 
-def _bend_all(model: Model, bend: Bend, valuation: Valuation, cells: CellMap, u: Array) -> Array:
-    return jax.vmap(lambda one: bend.b(model, valuation, cells, one[None])[0], out_axes=1)(u)
-
-
-def _scaled(log_weight: np.ndarray) -> np.ndarray:
-    """Weights that sum to their effective number."""
-    weight = np.exp(log_weight - log_weight.max())
-    return weight * weight.sum() / (weight @ weight)
-
-
 def _flattened(log_weight: np.ndarray) -> np.ndarray:
     """With the largest weights cut down, so that a poor proposal still moves the right way."""
     ceiling = np.partition(log_weight, -_ROUND // 40)[-_ROUND // 40]
-    return _scaled(np.minimum(log_weight, ceiling))
+    return weights.scaled(np.minimum(log_weight, ceiling))

@@ -5,12 +5,15 @@ from typing import Any
 import jax
 import numpy as np
 
+from bayesactor.actor.model import Model
 from bayesactor.compiled import bucket, run
-from bayesactor.inference.samplers.coordinates import Chart, find_bend
+from bayesactor.inference.coefficients import CellMap
+from bayesactor.inference.samplers.coordinates import Bend, Chart, find_bend
 from bayesactor.inference.samplers.coreset import Coreset
-from bayesactor.inference.samplers.density import Landscape, straightened
+from bayesactor.inference.samplers.density import Landscape
 from bayesactor.inference.samplers.pilot import Pilot
 from bayesactor.inference.samplers.proposals import Proposals
+from bayesactor.inference.samplers.transport import Transport
 from bayesactor.inference.target import Target
 
 
@@ -39,23 +42,33 @@ def lay_out(target: Target, pilot: Pilot) -> tuple[Landscape, Proposals]:
         slope=by_cell(bend.shears.slope, axis=1),
         gain=by_cell(bend.shears.gain, axis=1, fill=0),
     )
+    wall = bend.wall and bend.wall._replace(
+        x=by_cell(bend.wall.x), share=by_cell(bend.wall.share, fill=0)
+    )
     centre, follow = by_subject(bend.centre), by_subject(bend.follow)
-    bend = bend._replace(centre=centre, anchor=by_cell(bend.anchor), shears=shears, follow=follow)
+    bend = Bend(centre, bend.effects, by_cell(bend.anchor), wall, shears, follow)
 
     _, variance = hierarchy.moments(pilot.effects, pilot.log_spreads)
-    main, rival = jax.tree.map(by_subject, (pilot.main, pilot.rival))
+    main, rival = (
+        mode._replace(b=straighten(target, bend, cell_map, mode.b))
+        for mode in jax.tree.map(by_subject, (pilot.main, pilot.rival))
+    )
     has_rival = by_subject(pilot.rival_weight) > 0
     chart = Chart.of(main, variance)
     span = by_cell(target.points.span)
-    land = Landscape(target.valuation, cell_map, hierarchy, span, chart, bend, _owners(target))
-    rival = rival._replace(b=straighten(target, land, rival.b))
+    owners = _owners(target)
+    transport = Transport.none(subjects, centre.shape[1], len(owners))
+    land = Landscape(target.valuation, cell_map, hierarchy, span, chart, bend, transport, owners)
     proposals = Proposals(main, rival, has_rival, variance)
     return proposals.unlearned(land), proposals
 
 
-def straighten(target: Target, land: Landscape, b: np.ndarray) -> np.ndarray:
-    bare = land._replace(proposals=None, proposal_weight=None, trials=None, weight=None)
-    return run(straightened, target.model, bare, b).astype(float)
+def straighten(target: Target, bend: Bend, cells: CellMap, b: np.ndarray) -> np.ndarray:
+    return run(_straightened, target.model, bend, target.valuation, cells, b).astype(float)
+
+
+def _straightened(model: Model, bend: Bend, *arguments: Any) -> Any:
+    return bend.u(model, *arguments)
 
 
 def with_coreset(land: Landscape, target: Target, coreset: Coreset) -> Landscape:

@@ -61,17 +61,22 @@ class Pilot(NamedTuple):
         return Draws(np.where(in_rival, choices[1], choices[0]), effects, log_spreads)
 
 
-def find_pilot(target: Target) -> Pilot:
-    """From scratch. In a hierarchy this is rough, and `pilot_at` improves on it."""
+def find_pilot(target: Target, origin: np.ndarray | float = 0) -> Pilot:
+    """From scratch, or from effects that are `origin` where that is not 0.
+
+    In a hierarchy this is rough, and `pilot_at` improves on it.
+    """
     hierarchy = target.hierarchy
     effects, log_spreads = (
         np.zeros(m.shape[2]) for m in (hierarchy.mean_map, hierarchy.spread_map)
     )
-    b, _ = hierarchy.moments(effects, log_spreads)
+    effects += origin
+    b, variance = hierarchy.moments(effects, log_spreads)
     if effects.size:
-        b = climb(target, b[None], effects, b, _wide_variance(target), steps=8)[0]
+        variance = np.where(b == 0, _wide_variance(target), variance)
+        b = climb(target, b[None], effects, b, variance, steps=8)[0]
         for _ in range(6):
-            b, effects, log_spreads, _ = _population_step(target, b, effects, log_spreads)
+            b, effects, log_spreads, _ = _population_step(target, b, effects, log_spreads, origin)
             b = climb(target, b[None], effects, *hierarchy.moments(effects, log_spreads), steps=2)[
                 0
             ]
@@ -192,7 +197,11 @@ def _quadratic(target: Target, b: np.ndarray, effects: np.ndarray) -> Quadratic:
 
 
 def _population_step(
-    target: Target, b: np.ndarray, effects: np.ndarray, log_spreads: np.ndarray
+    target: Target,
+    b: np.ndarray,
+    effects: np.ndarray,
+    log_spreads: np.ndarray,
+    origin: np.ndarray | float = 0,
 ) -> tuple[np.ndarray, ...]:
     """A scoring step for the population, with the subjects integrated out by Laplace's method."""
     cells, hierarchy, size = target.cell_map, target.hierarchy, b.shape[1]
@@ -216,7 +225,7 @@ def _population_step(
     # Without the subjects' volumes, a joint mode drifts along ridges; a stiffer prior holds it.
     pull = (slope[:, size:] - _times(coupling.swapaxes(1, 2), own_slope)).sum(axis=0)
     stiff = len(b) * np.eye(len(effects))
-    step = np.linalg.solve(reduced.sum(axis=0) + stiff, pull - stiff @ effects)
+    step = np.linalg.solve(reduced.sum(axis=0) + stiff, pull - stiff @ (effects - origin))
     step /= max(1, 2 * abs(step).max())
     deviation = b - mean - coupling @ step
 

@@ -3,7 +3,7 @@
 import jax
 import numpy as np
 
-from bayesactor.inference.samplers.coordinates import Chart, times
+from bayesactor.inference.samplers.coordinates import Chart, times, usual_variance
 from bayesactor.inference.samplers.density import Landscape
 from bayesactor.inference.samplers.mixture import Mixture
 from bayesactor.inference.samplers.pilot import Quadratic, posterior_precision
@@ -54,9 +54,8 @@ class Proposals:
             self.mixtures[subject] = mixture.split(_LEARNED, rng)
         share, mean, root = (np.stack(part, axis=1) for part in zip(*self.mixtures, strict=True))
 
-        means, variances = land.hierarchy.moments(
-            *np.split(population, [land.hierarchy.mean_map.shape[2]], axis=1)
-        )
+        means, variances = land.hierarchy.moments(*land.parts(population))
+        self.variance = usual_variance(variances)
         scatter = (means - means.mean(axis=0)).transpose(1, 2, 0)
         prior = scatter @ scatter.swapaxes(1, 2) / len(means) + variances.mean(axis=0)[
             ..., None

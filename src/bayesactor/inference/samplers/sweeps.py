@@ -47,8 +47,9 @@ def sweep(model: Model, land: Landscape, state: State, noise: SweepNoise) -> Sta
     proposals = land.proposals.given(*land.moments(population))
     own = jax.tree.map(lambda part: part[noise.component, subjects], proposals._replace(sd=None))
     u = own._replace(sd=proposals.sd).u(noise.z)
-    b = jax.vmap(lambda one: bent(model, land, one))(u)
-    fresh = u, b, jax.vmap(lambda one: log_likelihoods(model, land, one, population))(b)
+    b, log_volume = jax.vmap(lambda one: bent(model, land, one))(u)
+    likelihood = jax.vmap(lambda one: log_likelihoods(model, land, one, population))(b)
+    fresh = u, b, likelihood + log_volume
     u, b, likelihood = (
         jnp.vstack([old[None], new]) for old, new in zip(state[1:], fresh, strict=True)
     )

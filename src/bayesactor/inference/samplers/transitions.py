@@ -25,8 +25,7 @@ from bayesactor.inference.samplers.trajectories import Randomness, nuts_step, re
 
 CHUNK = 10  # transitions in one call
 _SWEEPS = 2  # in each half
-_MOST_STEPS = 30  # of a joint trajectory
-_ALONE_STEPS = 3
+_STEPS = (3, 12)  # of a trajectory, at least and at most
 _ALONE_ACCEPTANCE = 0.75
 
 
@@ -39,14 +38,15 @@ class Kernel(NamedTuple):
         return self.model.double
 
 
-class Tuning(NamedTuple):
-    """The metric, as square roots of covariances, and how to steer the steps."""
+class Metric(NamedTuple):
+    roots: Position  # of covariances: the population's, and each subject's
+    lengths: Any  # of each subject's trajectory, and last of a joint one; NUTS finds its own
 
-    population_root: Any
-    subject_root: Any
+
+class Tuning(NamedTuple):
+    metric: Metric
     acceptance: Any
     rate: Any  # at which the step sizes are steered
-    length: Any  # of a joint trajectory, where the sampler does not find it by itself
 
 
 class Noise(NamedTuple):
@@ -63,7 +63,7 @@ class Noise(NamedTuple):
             key=rng.integers(2**32, size=(*halves, 2), dtype=np.uint32),
             momentum=Position(*(rng.normal(size=(*halves, *shape)) for shape in momentum)),
             jitter=rng.uniform(0.5, 1.5, halves),
-            shrink=rng.uniform(0.1, 1, (*halves, subjects)) ** 0.5,
+            shrink=rng.uniform(0, 1, (*halves, subjects)) ** 0.6,
             log_uniform=-rng.exponential(size=(*halves, subjects + 1)),
         )
         return cls(trajectory, SweepNoise.draw(land, (*halves, _SWEEPS), rng))
@@ -81,6 +81,7 @@ class Record(NamedTuple):
 class Trace(NamedTuple):
     """What tuning needs to know of each transition."""
 
+    start: State  # of the joint trajectory
     position: Position
     gradient: Position  # under the metric
     log_steps: Any
@@ -93,28 +94,24 @@ def advance(
 ) -> tuple[State, Record, Trace]:
     """CHUNK transitions. There is a step size for each subject alone, and last a joint one."""
     nuts, joint = kernel.sampler == "nuts", np.arange(len(log_steps)) == len(log_steps) - 1
+    roots, lengths = tuning.metric
 
     def half(carry: tuple[State, Array], given: tuple[Any, Noise]) -> tuple[Any, Any]:
         (state, log_steps), (together, (random, jumps)) = carry, given
-        position, sizes = position_of(land, state, together), jnp.exp(log_steps)
+        position, sizes, start = position_of(land, state, together), jnp.exp(log_steps), state
 
         def density(q: Position) -> tuple[Array, State]:
-            population = position.population + tuning.population_root @ q.population
-            moved = Position(population, position.z + times(tuning.subject_root, q.z))
+            population = position.population + roots.population @ q.population
+            moved = Position(population, position.z + times(roots.z, q.z))
             return log_density(kernel.model, land, moved, together)
 
         if nuts:
             step = nuts_step(density, sizes[-1], random)
         else:
-            count = jnp.where(
-                together,
-                (tuning.length / sizes[-1]).clip(max=_MOST_STEPS),
-                _ALONE_STEPS,
-            )
+            count = (lengths / sizes * (joint == together)).max().clip(*_STEPS)
             # A stiff subject keeps to short steps in the joint trajectory too.
-            own = jnp.where(
-                together, (0.6 * sizes[:-1]).clip(max=sizes[-1]), random.shrink * sizes[:-1]
-            )
+            along = (0.6 * sizes[:-1]).clip(max=sizes[-1]) * ~land.transport.held[:, 0]
+            own = jnp.where(together, along, random.shrink * sizes[:-1])
             sizes, count = jnp.append(own, together * sizes[-1]), jnp.ceil(random.jitter * count)
             step = retrying_step(density, state, sizes, count, together, random)
         miss = step.acceptance - jnp.where(joint, tuning.acceptance, _ALONE_ACCEPTANCE)
@@ -126,7 +123,7 @@ def advance(
         state = lax.fori_loop(0, _SWEEPS, jump, step.end)
         record = Record(state.population, state.b, step.diverging, step.gradients)
         visited = jnp.stack([step.end.u, state.u])
-        trace = Trace(position, step.gradient, log_steps, step.acceptance[-1], visited)
+        trace = Trace(start, position, step.gradient, log_steps, step.acceptance[-1], visited)
         return (state, log_steps), (record, trace)
 
     together = np.tile([nuts, True], CHUNK)

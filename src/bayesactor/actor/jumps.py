@@ -1,0 +1,41 @@
+"""Between which beliefs an actor acts, where its policy can jump (docs/numerics.md)."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from bayesactor.actor.policy import FAR
+
+_SCAN = np.linspace(-1, 1, 12)[:, None]
+_OUTWARD = np.array([[-1], [1]])
+
+
+def between_jumps(margin: Callable[[Array], Array], low: Array, high: Array) -> Array:
+    """The first and the last x with a positive margin; far away if that lies beyond the range."""
+    step = (high - low) / (len(_SCAN) - 1)
+    acts = lax.stop_gradient(margin((low + high) / 2 + (high - low) / 2 * _SCAN)) > 0
+    inner = jnp.stack([acts.argmax(axis=0), len(_SCAN) - 1 - acts[::-1].argmax(axis=0)])
+
+    def halve(_: int, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        x, reach = state
+        return x + jnp.where(margin(x) > 0, reach, -reach), reach / 2
+
+    start = lax.stop_gradient((low + step * (inner + _OUTWARD / 2), _OUTWARD * step / 4))
+    x, reach = lax.stop_gradient(lax.fori_loop(0, 3, halve, start))
+    before, after = margin(jnp.stack([x - 2 * reach, x + 2 * reach]))
+    edges = x + 2 * reach * ((before + after) / (before - after).clip(1e-6)).clip(-2, 2)
+    edges = jnp.where(jnp.stack([acts[0], acts[-1]]), _OUTWARD * FAR, edges)
+    return jnp.where(acts.any(axis=0), edges, -20 + _OUTWARD)
+
+
+def polished_jumps(advantage: Callable[[Array], Array], edges: Array, usual: Array) -> Array:
+    """A Newton step to where the exact advantage of acting is 0; `usual` is any harmless x."""
+    real = abs(edges) < 15
+    at = lax.stop_gradient(jnp.where(real, edges, usual))
+    height, slope = jax.jvp(advantage, (at,), (jnp.ones_like(at),))
+    slope = lax.stop_gradient(slope)
+    step = -height / jnp.where(abs(slope) > 1e-12, slope, 1)
+    return jnp.where(real & (abs(step) < 0.1) & (slope * _OUTWARD < 0), at + step, edges)

@@ -1,0 +1,170 @@
+"""Running the Markov chains until their draws can be trusted, or their budget is spent."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesactor.actor.model import Model
+from bayesactor.inference.accuracy import TOLERANCE, ExactCheck, ladder
+from bayesactor.inference.coefficients import Draws
+from bayesactor.inference.diagnostics import MAX_DIVERGENT, Convergence
+from bayesactor.inference.drawn import Sample
+from bayesactor.inference.quantities import Quantity, quantities
+from bayesactor.inference.reweighting import reweighted
+from bayesactor.inference.samplers.chains import Chains
+from bayesactor.inference.samplers.coreset import coreset_errors
+from bayesactor.inference.samplers.pilot import Pilot, find_pilot, pilot_at, unvisited_modes
+from bayesactor.inference.samplers.scouts import heaviest_population
+from bayesactor.inference.study import Study
+from bayesactor.inference.target import Target
+from bayesactor.jobs.progress import Progress
+
+_FIRST_DRAWS = 200  # in each chain
+_CORESET_TOLERANCE = 0.1  # as for the exact check
+_FAIR_TRY = 8  # a run that has used one part in so many of its budget may be found hopeless
+
+
+class _Judged(NamedTuple):
+    draws: Draws
+    model: Model
+    quantities: list[Quantity]
+    convergence: Convergence
+    shortfall: float
+    finished: float
+    error: float = np.nan  # of the likelihood, once that is checked
+
+    @classmethod
+    def of(cls, study: Study, draws: Draws, model: Model) -> "_Judged":
+        finished, found = time.perf_counter(), quantities(study, model, draws)
+        convergence = Convergence.of(found)
+        shortfall = convergence.shortfall(study.settings.ess)
+        return cls(draws, model, found, convergence, shortfall, finished)
+
+
+def by_chains(
+    study: Study, target: Target, rng: np.random.Generator, progress: Progress, kept: int | None
+) -> Sample:
+    """Each chain is thinned to `kept` draws, if that is given."""
+    chains, rivalled = _warmed_up(study, target, rng, progress)
+    judged = _converged(study, chains, kept)
+    unvisited = [study.design.subjects[index] for index in _unvisited(chains, judged.draws)]
+    checks = {
+        "sampler": "nuts" if study.settings.sampler == "nuts" else "hmc",
+        "gradients_per_draw": float(chains.history.steps.mean()),
+        "likelihood_error": judged.error,
+        "unvisited_modes": ["the whole population"] * rivalled + unvisited,
+    }
+    found = ladder(study).index(judged.model), judged.quantities, judged.convergence
+    return Sample(judged.draws, chains.history.diverging, *found, checks, judged.finished)
+
+
+def _converged(study: Study, chains: Chains, kept: int | None) -> _Judged:
+    most = budget = study.settings.max_draws
+    count, fresh_starts = kept or _FIRST_DRAWS, 1
+    while True:
+        chains.extend(min(count, budget))
+        chains.progress("Checking", 1)
+        budget, diverging = budget - count, chains.history.diverging
+        count = have = diverging.shape[1]
+        places = np.linspace(0, have - 1, kept or have).astype(int)
+        judged = _Judged.of(study, chains.draws.take(np.s_[:, places]), chains.target.model)
+        lacking = (judged.shortfall - 1) * have
+        if have * _FAIR_TRY > most and lacking > 2 * most and not fresh_starts:
+            budget = 0
+        allowed = MAX_DIVERGENT * diverging.size * np.clip(judged.shortfall, 1, 3)
+        if budget > have and diverging.sum() > allowed:
+            chains.acceptance = 1 - (1 - chains.acceptance) / 2.5
+            chains.retune()
+            chains.discard()
+            continue
+        if budget > have and fresh_starts and lacking > budget / 4:
+            fresh_starts -= 1
+            chains.start_over()
+            chains.discard()
+            continue
+        if judged.shortfall <= 1 or budget <= 0:
+            likelihood = _Likelihood(study, chains)
+            judged = likelihood.corrected(judged)
+            if budget > have and not judged.error <= TOLERANCE:
+                likelihood.mend(slow_too=True)
+                chains.discard()
+                continue
+            if judged.shortfall <= 1 or budget <= 0:
+                return judged
+        chains.learn_proposals()
+        count = int(have * np.clip(1.1 * judged.shortfall - 1, 0.25, 1.5))
+
+
+def _warmed_up(
+    study: Study, target: Target, rng: np.random.Generator, progress: Progress
+) -> tuple[Chains, bool]:
+    """Also whether the population has another mode that may weigh as much."""
+    chains = Chains(target, find_pilot(target), study.settings.sampler, rng, progress)
+    idle_core = ThreadPoolExecutor(1)  # the chains' program is traced on one core only
+    idle_core.submit(_prepare_checks, study, target, chains.pilot)
+    chains.warm_up()
+    idle_core.shutdown()
+    chains, rivalled = heaviest_population(chains)
+    if not (likelihood := _Likelihood(study, chains)).error <= 0.75 * TOLERANCE:
+        likelihood.mend(slow_too=False)
+    chains.discard()
+    return chains, rivalled
+
+
+def _prepare_checks(study: Study, target: Target, pilot: Pilot) -> None:
+    """Compile and import what the checks will need."""
+    draw = Draws(pilot.main.b, pilot.effects, pilot.log_spreads).take(np.s_[None, None])
+    quantities(study, target.model, draw)
+    ExactCheck(study, target, draw.take(np.s_[:, [0, 0]])).error(target.model)
+    import_module("arviz_stats.base")
+
+
+def _unvisited(chains: Chains, draws: Draws) -> np.ndarray:
+    """The subjects with a heavy mode that no chain has been to."""
+    missed = unvisited_modes(chains.target, chains.pilot, draws)
+    if missed.any() and draws.effects.size:  # the modes were weighed under an early population
+        settled = pilot_at(chains.target, draws.mean(), search=True)
+        missed = unvisited_modes(chains.target, settled, draws)
+    return np.flatnonzero(missed)
+
+
+class _Likelihood:
+    """The error of the likelihood that the chains follow, at their draws."""
+
+    def __init__(self, study: Study, chains: Chains) -> None:
+        self.chains, self.draws, self.model = chains, chains.draws, chains.target.model
+        self.study, self.check = study, ExactCheck(study, chains.target, self.draws)
+        if self.check.error(self.model) > 0.7 * TOLERANCE:  # look closer before paying for more
+            self.check = ExactCheck(study, chains.target, self.draws, effort=4)
+        self.of_coreset = self._coreset_error(self.draws.thinned(100))
+        self.error = float(np.hypot(self.check.error(self.model), self.of_coreset))
+
+    def corrected(self, judged: _Judged) -> _Judged:
+        """With this error; or reweighted, if that spares sampling with a slow model."""
+        needs_slow = not self.error <= TOLERANCE and self.check.better_than(self.model).slow
+        if needs_slow and not self.model.slow and self.of_coreset <= _CORESET_TOLERANCE:
+            better = reweighted(self.study, self.check, judged.draws, self.chains.rng)
+            if better:
+                error = float(np.hypot(better.error, self.of_coreset))
+                return _Judged.of(self.study, better.draws, better.model)._replace(error=error)
+        return judged._replace(error=self.error)
+
+    def mend(self, slow_too: bool) -> None:
+        chains, model = self.chains, self.model
+        if not self.check.error(model) <= 0.75 * TOLERANCE:
+            model = self.check.better_than(model) if slow_too else self.check.best_fast(model)
+        if self.of_coreset > _CORESET_TOLERANCE:
+            chains.refit_coreset(chains.coreset_size)
+            unseen = self.draws.take(np.s_[:, 1:-1]).thinned(97)
+            if self._coreset_error(unseen) > _CORESET_TOLERANCE / 2:
+                chains.coreset_size *= 2
+        elif model == self.model and not slow_too:
+            return
+        chains.use_model(model)
+        chains.retune()
+
+    def _coreset_error(self, draws: Draws) -> float:
+        return float(coreset_errors(self.chains.target, self.chains.coreset, draws).std(0).max())

@@ -1,0 +1,50 @@
+"""Draws under a fast likelihood, turned into draws under one that is too slow to sample with."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesactor.actor.model import Model
+from bayesactor.inference.accuracy import TOLERANCE, ExactCheck
+from bayesactor.inference.coefficients import Draws
+from bayesactor.inference.diagnostics import MAX_PARETO_K
+from bayesactor.inference.study import Study
+from bayesactor.inference.target import Target
+from bayesactor.inference.weights import pareto_k, resampled, scaled
+
+_LEAST_SHARE = 0.2  # of the draws that the weights must be worth
+_EVEN = 4  # times the mean; if no weight is larger, the shape of their tail does not matter
+
+
+class Reweighted(NamedTuple):
+    draws: Draws
+    model: Model
+    share: float  # of their worth that the draws keep
+    error: float  # that is left in any subject's likelihood
+
+
+def reweighted(
+    study: Study, check: ExactCheck, draws: Draws, rng: np.random.Generator
+) -> Reweighted | None:
+    """For the subjects that need it. None if the two likelihoods differ too much."""
+    fast = check.target.model
+    fine, off = check.better_than(fast), ~(check.errors(fast) < TOLERANCE / 2)
+    used, flat = study.trials.used, draws.flat()
+    names = [name for name, is_off in zip(study.design.subjects, off, strict=True) if is_off]
+    theirs = Target.of(study.on_rows(used[used["subject"].isin(names)]), fast)
+    before, after = (
+        replace(theirs, model=model).log_likelihoods(flat.b[:, off], flat.effects).sum(axis=1)
+        for model in (fast, fine)
+    )
+    log_weight = (after - before).reshape(draws.b.shape[:2])
+    share = min(scaled(own).mean() for own in log_weight)
+    weight = scaled(log_weight.ravel())
+    uneven = weight.max() > _EVEN * weight.mean() and pareto_k(log_weight.ravel()) > MAX_PARETO_K
+    if not share >= _LEAST_SHARE or uneven:
+        return None
+    places = np.stack([resampled(own, len(own), rng) for own in log_weight])
+    draws = draws.take((np.arange(len(places))[:, None], places))
+    check = ExactCheck(study, check.target, draws)
+    error = np.where(off, check.errors(fine), check.errors(fast)).max()
+    return Reweighted(draws, fine, share, float(error)) if error <= TOLERANCE else None
