@@ -10,7 +10,7 @@ import time
 import bayesactor as ba
 
 COSTS = ("power+linear", "asymmetric_absolute+quadratic", "inverted_gaussian+linear")
-SUBJECT = {"stimuli": [1, 1.5, 2, 3, 4], "repeats": 12}
+SUBJECT = {"stimuli": [1, 1.5, 2, 3, 4], "repeats": 8}
 STUDY = {"cost": "quadratic+linear", "stimuli": [1, 2, 4], "repeats": 5, "subjects": 4}
 
 if __name__ == "__main__":

@@ -29,6 +29,7 @@ KINDS = {
     "effort": ("quadratic+linear", {"beta": 0.65}, ["quadratic+linear"]),
     "asymmetry": ("asymmetric_quadratic", {"asymmetry": 0.9}, ["asymmetric_quadratic"]),
     "neither": ("quadratic", {}, ["quadratic+linear", "asymmetric_quadratic"]),
+    "one-level": ("asymmetric_quadratic", {"asymmetry": 0.9}, ["absolute", "asymmetric_quadratic"]),
     "skewed": (
         "quadratic/motor=heavy",
         {"tail": 0.3, "tail_width": 1.5, "tail_shift": -1.5},
@@ -40,12 +41,14 @@ KINDS = {
 
 def outcome(kind, seed):
     actor, values, rivals = KINDS[kind]
-    trials = ba.simulate(actor, values=SENSES | values, seed=seed, **DESIGN)
+    vary = "none" if kind == "one-level" else "sigma"
+    values = SENSES | values | ({"sigma[condition=clear]": 0.3} if vary == "none" else {})
+    trials = ba.simulate(actor, values=values, seed=seed, **DESIGN)
     # The yardstick varies all that it can by the condition, as in `compare`.
     options = {"zeros": "set-aside", "quiet": True}
     result = Comparison(
         {
-            cost: ba.fit(trials, cost, vary=None if cost == "regression" else "sigma", **options)
+            cost: ba.fit(trials, cost, vary=None if cost == "regression" else vary, **options)
             for cost in ["quadratic", *rivals]
         }
     )
@@ -54,6 +57,7 @@ def outcome(kind, seed):
         "quadratic_is_beaten": any(
             result.clearly_beats(cost, "quadratic") for cost in result.actors
         ),
+        "all_equivalent": len(result.equivalents("quadratic")) == 2 if vary == "none" else np.nan,
         "effort_is_claimed": result.shows_effort if "regression" in rivals else np.nan,
     }
     seconds = [round(fit.diagnostics["seconds"]) for fit in result.fits.values()]

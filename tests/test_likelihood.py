@@ -95,3 +95,23 @@ def test_a_rounded_response_has_its_intervals_probability(noise):
         assert log_densities(model, values, points)[0] + points.log_jacobian == pytest.approx(
             expected, abs=tolerance
         )
+
+
+@pytest.mark.parametrize(
+    ("rung", "width", "beta"),
+    [(0, 1.5, 0.8), (2, 0.25, 0.55), (3, 0.45, 0.44)],
+    ids=["below a knee", "beyond a jump", "nearly everywhere"],
+)
+def test_an_inverted_gaussians_curve_gives_up_where_the_exact_policy_does(rung, width, beta):
+    cost, rng = "inverted_gaussian+linear", np.random.default_rng(0)
+    values = {"sigma": 0.15, "sigma_0": 0.6, "mu_0": 0.7, "sigma_r": 0.1, "lapse": 0.01}
+    values |= {"width": width, "beta": beta}
+    actor, stimulus = ba.Actor(cost, scale=1, **values), np.geomspace(0.4, 1.6, 60)
+    response = actor.action(stimulus * rng.lognormal(0, 0.15, 60)) * rng.lognormal(0, 0.1, 60)
+    assert 5 < (response == 0).sum() < 55
+    points = Points.of(np.zeros(60, int), stimulus, response, Grid(), 1.0)
+    curve, exact = (
+        log_densities(replace(model, zeros=True), values | {"gamma": 1}, points)
+        for model in (model_of(cost, "auto", LADDER[rung]), model_of(cost, "exact", CHECK))
+    )
+    assert curve == pytest.approx(exact, abs=0.1)

@@ -10,7 +10,10 @@ from scipy.special import lambertw
 import bayesactor as ba
 from bayesactor.actor.choice import build_model, network_for, shipped_network
 from bayesactor.actor.model import NEURAL
-from bayesactor.inference import accuracy
+from bayesactor.inference import accuracy, sampling
+from bayesactor.inference.reweighting import reweighted
+from bayesactor.inference.target import Target
+from bayesactor.jobs.progress import silent
 from bayesactor.parameters.costs import COSTS, find_cost
 from bayesactor.solvers.network import Network
 from bayesactor.training.examples import measure_error
@@ -56,6 +59,25 @@ def test_a_fit_corrects_a_wrong_network(one_subject, monkeypatch):
         fit.diagnostics["solver"] == "exact"
         and fit.diagnostics["likelihood_error"] < accuracy.TOLERANCE
     )
+
+
+def test_reweighting_removes_a_wrong_networks_bias(one_subject, monkeypatch):
+    right, good = ba.fit(one_subject, "power"), shipped_network("power")
+    *hidden, (weights, bias) = good.layers
+    wrong = Network([*hidden, (weights, bias + 0.1)], good.record)
+    monkeypatch.setattr("bayesactor.actor.choice.shipped_network", lambda _: wrong)
+    study = right.study
+    target = Target.of(study, accuracy.ladder(study)[0])
+    monkeypatch.setattr(sampling, "TOLERANCE", np.inf)
+    biased = sampling.sample(study, silent, plenty=True).draws
+    check = accuracy.ExactCheck(study, target, biased)
+    mended = reweighted(study, check, biased, np.random.default_rng(0)).draws
+    truth, column = right.posterior.draws.b, study.design.own_columns("mu_0")[0]
+    before, after = (
+        (d.b.mean((0, 1, 2)) - truth.mean((0, 1, 2))) / truth.std((0, 1, 2))
+        for d in (biased, mended)
+    )
+    assert abs(before[column]) > 0.2 and abs(after).max() < 0.08
 
 
 def test_an_own_cost_works_at_once():

@@ -7,6 +7,13 @@ from helpers import LEVELS, POSTERIORS, assert_fits_agree, assert_quantiles, dra
 from scipy.special import expit, logsumexp
 
 import bayesactor as ba
+from bayesactor.inference.accuracy import ladder
+from bayesactor.inference.request import study_from
+from bayesactor.inference.samplers.chains import Chains
+from bayesactor.inference.samplers.pilot import find_pilot
+from bayesactor.inference.samplers.scouts import heaviest_population
+from bayesactor.inference.target import Target
+from bayesactor.jobs.progress import silent
 
 pytestmark = pytest.mark.study
 REGIMES = ("hitting_target", "undershoot_prior", "undershoot_cost", "regression_to_mean")
@@ -89,3 +96,14 @@ def test_real_studies_are_trustworthy_by_default(shared, name):
     record = ba.fit(shared / "data" / name / "trials.csv").diagnostics
     assert record["trustworthy"], record["problems"]
     assert (record["resolution"] != "exact") == name.startswith("heroux")
+
+
+def test_the_heavier_explanation_of_a_population_is_found(shared):
+    """From the pilot, all four chains settle on next to no effort, which fits far worse."""
+    study = study_from(shared / "data/sohn-ready-set-go/trials.csv", "power+linear", {})
+    target = Target.of(study, ladder(study)[0])
+    first = Chains(target, find_pilot(target), "auto", np.random.default_rng(0), silent)
+    first.warm_up()
+    chains, rivalled = heaviest_population(first)
+    draws = chains.draws.thinned(20)
+    assert not rivalled and np.median(target.values(draws)["beta"]) < 0.7

@@ -113,7 +113,8 @@ def bucket(count: int) -> int:
 
 def _compile(function: Callable[..., Any], arguments: Any, hot: bool, path: Path) -> Any:
     options = _CPU_OPTIONS | ({} if hot else _QUICK)
-    lowered = jax.jit(function).lower(*arguments)
+    with jax.default_matmul_precision("highest"):  # a GPU would keep three digits of a product
+        lowered = jax.jit(function).lower(*arguments)
     compiled = lowered.compile(dict(filter(_understood, options.items())))
     with suppress(OSError, InputError):  # a cache that cannot be written only costs time
         payload = pickle.dumps(serialize_executable.serialize(compiled))

@@ -17,8 +17,9 @@ from bayesactor.actor.jumps import between_jumps, polished_jumps
 from bayesactor.actor.normal import LOG_ROOT_2PI, hermite, log_mass, log_widening
 from bayesactor.actor.policy import FAR, Crossing, Span
 from bayesactor.parts.perception import perceive
+from bayesactor.solvers.exact import from_above, over_cases
 from bayesactor.solvers.general_network import GeneralNetworkSolver
-from bayesactor.solvers.general_problem import GeneralProblem
+from bayesactor.solvers.general_problem import GeneralProblem, Onset
 from bayesactor.solvers.power_problem import PowerProblem
 from bayesactor.solvers.problem import GIVE_UP, Values
 
@@ -141,25 +142,40 @@ def general_curve(
 ) -> Curve:
     """For any cost with a network. Beyond a jump the actor is taken to give up."""
     belief_sd = perceive(values).belief_sd
-    onset = problem.onset(belief_sd, values) if jumps else None
+    ever_acts, knee, rising = problem.onset(belief_sd, values) if jumps else Onset()
+    # An actor who hardly ever acts is too rare for the network, so the finer curves do without it.
+    thorough = solver.polished and knee is not None and count > 6
 
     def case_at(x: Array) -> Values:
         return problem.reduce(x, belief_sd, values)[0]
 
-    def margin(x: Array) -> Array:
-        if onset is None:
-            return solver.margin(problem, case_at(x))
-        own = solver.margin(problem, case_at(x), plunges=onset.knee is not None)
-        return jnp.where(onset.acts, jnp.where(x < onset.until, 0.1, own), -0.1)
+    def best(x: Array) -> Array:
+        if not thorough:
+            return solver.acting(problem, case_at(x), x < rising, plunges=knee is not None)
+        return from_above(problem, case_at(x), -jnp.expm1((knee - x).clip(max=-1e-3)))
 
-    (low, high), acts, knee = _reach(values, span, 2.5), None, onset and onset.knee
+    def advantage(x: Array) -> Array:
+        if not thorough:
+            return solver.advantage(problem, case_at(x))
+        return -over_cases(
+            lambda one, at: problem.value(at, one), case_at(x), best(lax.stop_gradient(x))
+        )
+
+    def margin(x: Array) -> Array:
+        own = solver.margin(problem, case_at(x), plunges=knee is not None)
+        return jnp.where(ever_acts, jnp.where(x < rising, 0.1, own), -0.1)
+
+    (low, high), acts = _reach(values, span, 2.5), None
     start, end = far = jnp.full_like(low, FAR) * np.array([[-1], [1]])
     if knee is not None:  # at the knee itself, a network's error would swamp the action
         low = jnp.maximum(jnp.minimum(low, _unbent(span.response_low, knee, 0)[0]), knee + 0.05)
     if jumps:
         edges = between_jumps(margin, *_reach(values, span, 5))
+        if thorough:  # such a policy ends a little farther above `rising` than it begins below
+            end = jnp.where(ever_acts & (rising - knee < 0.5), 2.5 * rising - 1.5 * knee, edges[1])
+            edges = edges.at[1].set(end)
         if solver.polished:
-            edges = polished_jumps(lambda x: solver.advantage(problem, case_at(x)), edges, low)
+            edges = polished_jumps(advantage, edges, low)
         start, end = acts = tuple(edges)
         low, high = (jnp.clip(own, start, end) for own in (jnp.minimum(low, end - 0.1), high))
     if knee is not None:
@@ -167,7 +183,7 @@ def general_curve(
         high, start, end = jnp.maximum(high, low), knee, jnp.maximum(end, knee)
     middle, half = (low + high) / 2, (high - low) / 2 + 0.01
     x = middle + half * _chebyshev(count)[0]
-    heights = solver.acting(problem, case_at(x))
+    heights = best(x)
     heights -= 0 if knee is None else jnp.log(-jnp.expm1(knee - x))
     idle = jnp.stack([far[0], end]), jnp.stack([start, far[1]])
     return Curve(middle, half, _through(heights.clip(_LOWEST)), idle, knee, acts=acts)
@@ -198,7 +214,7 @@ def _towards_peak(
 
 
 def _through(heights: Array) -> Array:
-    return jnp.matmul(_chebyshev(len(heights))[1], heights, precision="highest")
+    return jnp.asarray(_chebyshev(len(heights))[1]) @ heights
 
 
 @cache

@@ -11,6 +11,7 @@ from bayesactor.actor.policy import FAR
 
 _SCAN = np.linspace(-1, 1, 12)[:, None]
 _OUTWARD = np.array([[-1], [1]])
+_LONGEST = 0.06  # Newton step
 
 
 def between_jumps(margin: Callable[[Array], Array], low: Array, high: Array) -> Array:
@@ -32,10 +33,14 @@ def between_jumps(margin: Callable[[Array], Array], low: Array, high: Array) -> 
 
 
 def polished_jumps(advantage: Callable[[Array], Array], edges: Array, usual: Array) -> Array:
-    """A Newton step to where the exact advantage of acting is 0; `usual` is any harmless x."""
+    """Newton's method to where the exact advantage of acting is 0; `usual` is any harmless x."""
     real = abs(edges) < 15
-    at = lax.stop_gradient(jnp.where(real, edges, usual))
-    height, slope = jax.jvp(advantage, (at,), (jnp.ones_like(at),))
-    slope = lax.stop_gradient(slope)
-    step = -height / jnp.where(abs(slope) > 1e-12, slope, 1)
-    return jnp.where(real & (abs(step) < 0.1) & (slope * _OUTWARD < 0), at + step, edges)
+
+    def newton(_: int, x: Array) -> Array:
+        x = lax.stop_gradient(x)
+        height, slope = jax.jvp(advantage, (x,), (jnp.ones_like(x),))
+        falls = lax.stop_gradient(-slope * _OUTWARD).clip(1e-9)
+        return x + _OUTWARD * (height / falls).clip(-_LONGEST, _LONGEST)
+
+    close = lax.fori_loop(0, 3, newton, lax.stop_gradient(jnp.where(real, edges, usual)))
+    return jnp.where(real, newton(0, close), edges)

@@ -63,6 +63,11 @@ class Target:
         subject = self.cell_map.subject
         return np.searchsorted(subject, np.arange(subject[-1] + 2))
 
+    @cached_property
+    def gave_up(self) -> np.ndarray:
+        """Whether each subject ever did."""
+        return self.subject_sums(self.points.cell_sums(1 * self.points.observed.gave_up)) > 0
+
     def subject_sums(self, by_cell: np.ndarray, axis: int = -1) -> np.ndarray:
         return np.add.reduceat(by_cell, self.first_cells[:-1], axis=axis)
 

@@ -56,6 +56,20 @@ def newton_step(problem: Problem, case: Values, shift: Array) -> Array:
     return jnp.where(shift > FLOOR, shift + step, FLOOR)
 
 
+def from_above(problem: Problem, case: Values, ratio: Array) -> Array:
+    """The minimum below the action exp(shift) = `ratio`, by Newton's method in the action."""
+
+    def newton(case: Values, ratio: Array) -> Array:
+        marginal, curvature = marginal_and_curvature(problem, case, jnp.log(ratio))
+        return ratio * (1 - marginal / lax.stop_gradient(curvature).clip(1e-12)).clip(0.5, 1.3)
+
+    fixed = lax.stop_gradient(case)
+    close = lax.fori_loop(
+        0, 4, lambda _, at: over_cases(newton, fixed, at), lax.stop_gradient(ratio)
+    )
+    return jnp.log(over_cases(newton, case, close))
+
+
 def local_minima(problem: Problem, case: Values) -> Array:
     """The lowest and the highest local minimum of one case. They may be the same, or FLOOR."""
     grid = jnp.append(_SCAN, problem.spread(case) * _SCAN_IN_SDS)

@@ -51,13 +51,16 @@ class GeneralNetworkSolver:
         """The network's high minimum, whether or not it is the best: smooth and very fast."""
         return _to_shift(self._outputs(problem, case)[0])
 
-    def acting(self, problem: Problem, case: Values) -> Array:
-        """The best shift between jumps; just beyond one, the high minimum still."""
+    def acting(self, problem: Problem, case: Values, rising: Any, plunges: bool) -> Array:
+        """The high minimum; or the low one, where the policy is `rising` or `plunges` in it."""
         high, *others = self._outputs(problem, case)
-        shift = _to_shift(jnp.where(others[1] > -_SLACK, high, others[0]) if others else high)
+        if others:
+            low, margin = others
+            high = jnp.where((margin < 0) & (rising | (plunges & (low > _SLACK / 2))), low, high)
+        shift = _to_shift(high)
         return over_cases(partial(newton_step, problem), case, shift) if self.polished else shift
 
-    def margin(self, problem: Problem, case: Values, plunges: bool = False) -> Array:
+    def margin(self, problem: Problem, case: Values, plunges: bool) -> Array:
         """Positive where the high minimum is the best; if the policy `plunges`, where any is."""
         _, low, margin = self._outputs(problem, case)
         return jnp.maximum(margin, low - _SLACK) if plunges else margin

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,9 +15,9 @@ from bayesactor.solvers.problem import Values, legendre
 class Onset(NamedTuple):
     """How a policy begins, from the smallest beliefs upward."""
 
-    acts: Array  # whether it ever does
-    knee: Array | None  # the x from which the action rises from 0, if it gives up below that
-    until: Array  # up to this x there is no jump
+    acts: Any = True  # whether it ever does
+    knee: Any = None  # the x from which the action rises from 0, if it gives up below that
+    until: Any = -np.inf  # up to this x there is no jump
 
 
 @dataclass(frozen=True)
@@ -54,9 +54,8 @@ class GeneralProblem:
     def spread(self, case: Values) -> Array:
         return jnp.sqrt(case["belief_sd"] ** 2 + case["sigma_r"] ** 2)
 
-    def onset(self, belief_sd: Array, values: Values) -> Onset | None:
-        """Where that is known."""
-        return None
+    def onset(self, belief_sd: Array, values: Values) -> Onset:
+        return Onset()
 
     def features(self, case: Values) -> list[Array]:
         """A network's inputs."""
@@ -102,7 +101,7 @@ class InvertedGaussianProblem(GeneralProblem):
         log_width, beta = jnp.log(values["width"]), values["beta"]
         strongest = -(belief_sd**2) / (1 + 1.6 * belief_sd**2)  # about where that pull peaks
         if not self.linear:
-            return Onset(beta > 0, None, log_width + strongest)
+            return Onset(until=log_width + strongest)
         price = jnp.log((1 - beta).clip(1e-12) / beta) + log_width
         nodes, weights = (part[:, None] for part in np.polynomial.hermite_e.hermegauss(9))
 

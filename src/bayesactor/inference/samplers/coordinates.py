@@ -178,6 +178,8 @@ def _find_shears(target: Target, pilot: Pilot, variance: np.ndarray) -> Shears:
     slope = by_t.swapaxes(1, 2) @ cells.own_parameter.T * cells.own
     points, noise = target.points, np.exp(2 * value[1])
     count = points.cell_sums(points.count * ~points.observed.gave_up)
+    if not target.model.problem.convex:  # such landmarks mean nothing for one who gives up
+        count = count * ~target.gave_up[cells.subject]
     information = np.stack(
         [count * (np.exp(value[0]) * anchor.stimulus_sd) ** 2 / noise, 2.0 * count, count / noise]
     )

@@ -13,10 +13,15 @@ from bayesactor.inference.samplers.mixture import Mixture
 from bayesactor.inference.samplers.pilot import Pilot, posterior_precision
 from bayesactor.inference.target import Target
 
-_ROUND = 1024  # draws in each round of adaptation
-_COMPONENTS = (3, 6, 9)  # in the first rounds; later ones keep the last number
-_MAX_ROUNDS = 24
-_GOOD = 0.2  # effective draws per draw
+_BATCH = 1024
+# Each round's batches of draws, its components, and the effective draws per draw that will do.
+# A posterior that resists gets more of the first two.
+_ROUNDS = (
+    *[(1, 3, np.inf), (1, 6, np.inf)],
+    *[(1, 9, 0.2)] * 6,
+    *[(3, 16, 0.12)] * 7,
+    *[(6, 28, 0.05)] * 10,
+)
 _VAST = 12  # times the mean weight
 _DEFENCE = 0.2  # share of draws from wider distributions
 
@@ -67,20 +72,18 @@ class ImportanceSampler:
         mixture, calm = self.start, 0
         seen: list[Batch] = []
         kept: list[Batch] = []
-        for index in range(_MAX_ROUNDS):
-            seen = [*seen[-5:], self._batch(self.sketch, mixture, _ROUND, rng)]
-            efficiency = weights.scaled(seen[-1].log_weight).sum() / _ROUND
-            calm = calm + 1 if efficiency > _GOOD else 0
-            if calm >= 2 and index >= len(_COMPONENTS):
-                count = -int(-1.15 * effective / efficiency // _ROUND) * _ROUND
+        for batches, components, enough in _ROUNDS:
+            seen = [*seen[-5:], self._batch(self.sketch, mixture, batches * _BATCH, rng)]
+            efficiency = weights.scaled(seen[-1].log_weight).mean()
+            calm = calm + 1 if efficiency > enough else 0
+            if calm >= 2:
+                count = -int(-1.15 * effective / efficiency // _BATCH) * _BATCH
                 kept.append(self._batch(self.target, mixture, count, rng))
                 weighted, calm = _pooled(kept), 0
                 if weighted.effective >= effective and weighted.pareto_k < MAX_PARETO_K:
                     return weighted
                 seen.append(kept[-1])
-            mixture = _adapted(
-                mixture.split(_COMPONENTS[min(index, len(_COMPONENTS) - 1)], rng), seen
-            )
+            mixture = _adapted(mixture.split(components, rng), seen)
         return None
 
     def _batch(
@@ -138,5 +141,5 @@ def _thinned(target: Target, pilot: Pilot, rng: np.random.Generator) -> Target:
 
 def _flattened(log_weight: np.ndarray) -> np.ndarray:
     """With the largest weights cut down, so that a poor proposal still moves the right way."""
-    ceiling = np.partition(log_weight, -_ROUND // 40)[-_ROUND // 40]
+    ceiling = np.quantile(log_weight, 0.975)
     return weights.scaled(np.minimum(log_weight, ceiling))

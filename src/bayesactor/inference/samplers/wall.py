@@ -59,9 +59,10 @@ def find_wall(target: Target) -> Wall | None:
     power = isinstance(getattr(target.model, "plain", target.model).problem, PowerProblem)
     if not power or max(lowest["alpha"], lowest["gamma"]) > _SHARP:
         return None
-    acts = target.subject_sums(points.cell_sums(points.observed.gave_up.astype(int))) == 0
     direction = np.eye(target.cell_map.own.shape[1])[design.own_columns("beta")[0]]
-    return Wall(points.anchor.stimulus, (acts / np.bincount(subject))[subject], direction)
+    return Wall(
+        points.anchor.stimulus, (~target.gave_up / np.bincount(subject))[subject], direction
+    )
 
 
 def _drawn_out(distance: Array, squeeze: Array) -> tuple[Array, Array]:

@@ -1,0 +1,56 @@
+"""The samplers' changes of coordinates: a wrong volume would bias every posterior."""
+
+import jax
+import numpy as np
+import pytest
+
+import bayesactor as ba
+from bayesactor.inference.accuracy import ladder
+from bayesactor.inference.request import study_from
+from bayesactor.inference.samplers.coordinates import Chart, find_bend
+from bayesactor.inference.samplers.pilot import Quadratic, find_pilot
+from bayesactor.inference.samplers.transport import Transport
+from bayesactor.inference.target import Target
+
+
+def test_the_bend_reports_its_volume_and_can_be_undone():
+    cost, values = "asymmetric_absolute+linear", {"beta": 0.55, "asymmetry": 0.5}
+    study = study_from(ba.simulate(cost, stimuli=[1, 2, 4], repeats=10, values=values), cost, {})
+    target = Target.of(study, ladder(study)[0])
+    bend = find_bend(target, find_pilot(target))
+    given = target.model, target.valuation, target.cell_map
+
+    def facts(u):
+        b, log_volume = bend.b(*given, u)
+        return log_volume[0], jax.jacfwd(lambda u: bend.b(*given, u)[0][0])(u), bend.u(*given, b)
+
+    u = bend.centre + 0.3 * np.random.default_rng(0).normal(size=(20, *bend.centre.shape))
+    u -= np.linspace(0, 3, 20)[:, None, None] * bend.wall.direction  # up to the wall and beyond
+    log_volume, jacobian, back = jax.jit(jax.vmap(facts))(u)
+    assert log_volume.min() < -0.5
+    assert log_volume == pytest.approx(np.linalg.slogdet(jacobian[:, :, 0])[1], abs=2e-3)
+    assert back == pytest.approx(u, abs=5e-3)
+
+
+def test_a_moved_chart_reports_its_volume_and_can_be_undone():
+    rng = np.random.default_rng(0)
+    b, gradient, mean, offset, z = rng.normal(size=(5, 1, 4))
+    root, (variance, other, scale) = rng.normal(size=(1, 4, 4)), rng.lognormal(size=(3, 1, 4))
+    chart = Chart.of(Quadratic(b, 0, gradient, root @ root.swapaxes(1, 2)), variance)
+    plain = chart.given(mean, other)
+    moved = plain.moved(offset, scale)
+    assert abs(moved.u(z) - plain.u(offset + scale * z)).max() < 1e-4
+    assert moved.z(moved.u(z)) == pytest.approx(z, abs=1e-3)
+    jacobian = jax.jacfwd(moved.u)(z)[0, :, 0]
+    assert moved.log_volume[0] == pytest.approx(np.linalg.slogdet(jacobian)[1], abs=1e-4)
+
+
+def test_a_transport_learns_how_a_normal_moves_and_widens():
+    rng, shift, stretch = np.random.default_rng(0), np.array([0.5, -1]), np.array([0.3, 0])
+    population, standard = 0.1 * rng.normal(size=(2000, 1)), rng.normal(size=(2000, 2))
+    sd = np.exp(stretch * population)
+    z, by_z = shift * population + sd * standard, -standard / sd
+    pull = (-by_z * shift + (standard**2 - 1) * stretch).sum(axis=1)
+    found = Transport.fitted(population, z[:, None], by_z[:, None], pull[:, None, None], 1)
+    assert found.shift.ravel() == pytest.approx(shift, abs=0.03)
+    assert found.stretch.ravel() == pytest.approx(stretch, abs=0.03)
