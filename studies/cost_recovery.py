@@ -18,12 +18,10 @@ DESIGN = {
     "subjects": 20,
     "within": {"condition": ["clear", "dim"]},
 }
-SENSES = {
-    "sigma[condition=clear]": 0.1,
-    "sigma[condition=dim]": 0.3,
-    "sigma_0": 0.4,
-    "sigma_r": 0.1,
-}
+SHARED = {"sigma_0": 0.4, "sigma_r": 0.1}
+TWO_LEVELS = {"sigma[condition=clear]": 0.1, "sigma[condition=dim]": 0.3}
+# Two levels of `sigma` rule a false effort out by themselves, so the other kinds have one.
+WITH_TWO_LEVELS = ("effort", "asymmetry", "neither")
 # kind: (the true actor, its values, the rivals of `quadratic`)
 KINDS = {
     "effort": ("quadratic+linear", {"beta": 0.65}, ["quadratic+linear"]),
@@ -32,7 +30,7 @@ KINDS = {
     "one-level": ("asymmetric_quadratic", {"asymmetry": 0.9}, ["absolute", "asymmetric_quadratic"]),
     "skewed": (
         "quadratic/motor=heavy",
-        {"tail": 0.3, "tail_width": 1.5, "tail_shift": -1.5},
+        {"sigma_r": 0.2, "tail": 0.3, "tail_width": 1.5, "tail_shift": -1.5},
         ["quadratic+linear", "regression"],
     ),
     "constant": ("quadratic/motor=mixed", {"floor": 0.2}, ["quadratic+linear", "regression"]),
@@ -41,23 +39,20 @@ KINDS = {
 
 def outcome(kind, seed):
     actor, values, rivals = KINDS[kind]
-    vary = "none" if kind == "one-level" else "sigma"
-    values = SENSES | values | ({"sigma[condition=clear]": 0.3} if vary == "none" else {})
-    trials = ba.simulate(actor, values=values, seed=seed, **DESIGN)
-    # The yardstick varies all that it can by the condition, as in `compare`.
+    vary, senses = ("sigma", TWO_LEVELS) if kind in WITH_TWO_LEVELS else ("none", {"sigma": 0.1})
+    trials = ba.simulate(actor, values=SHARED | senses | values, seed=seed, **DESIGN)
     options = {"zeros": "set-aside", "quiet": True}
     result = Comparison(
-        {
-            cost: ba.fit(trials, cost, vary=None if cost == "regression" else vary, **options)
-            for cost in ["quadratic", *rivals]
-        }
+        {cost: ba.fit(trials, cost, vary=vary, **options) for cost in ["quadratic", *rivals]}
     )
     found = {
         "trustworthy": all(fit.diagnostics["trustworthy"] for fit in result.fits.values()),
         "quadratic_is_beaten": any(
             result.clearly_beats(cost, "quadratic") for cost in result.actors
         ),
-        "all_equivalent": len(result.equivalents("quadratic")) == 2 if vary == "none" else np.nan,
+        "all_equivalent": len(result.equivalents("quadratic")) == 2
+        if kind == "one-level"
+        else np.nan,
         "effort_is_claimed": result.shows_effort if "regression" in rivals else np.nan,
     }
     seconds = [round(fit.diagnostics["seconds"]) for fit in result.fits.values()]

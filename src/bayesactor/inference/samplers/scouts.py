@@ -25,21 +25,30 @@ def heaviest_population(chains: Chains) -> tuple[Chains, bool]:
     if not design.pooled or "beta" not in design.blocks:
         return chains, False
     column = design.effect_parameter[:, design.names.index("beta")].argmax()
-    beta, found = chains.history.population[..., column], [chains]
 
-    def has_returned(scouts: Chains, side: float) -> bool:
-        ahead = side * (scouts.history.population[..., column] - beta.mean())
-        return bool((ahead.min(axis=1) < 2 * beta.std()).mean() >= 0.5)
+    def beta(own: Chains) -> np.ndarray:
+        return own.history.population[..., column]
 
-    for start in (start for start in _STARTS if abs(start - beta.mean()) > _NEAR * beta.std()):
+    def has_returned(side: float, scouts: Chains) -> bool:
+        ahead = side * (beta(scouts) - beta(chains).mean())
+        return bool((ahead.min(axis=1) < 2 * beta(chains).std()).mean() >= 0.5)
+
+    evidence: dict[Chains, float] = {}
+    for start in _STARTS:
+        distance = (start - beta(chains).mean()) / beta(chains).std()
+        if abs(distance) < _NEAR:
+            continue
         pilot = find_pilot(chains.target, start * np.eye(len(design.effect_parameter))[column])
         scouts = Chains(chains.target, pilot, chains.sampler, chains.rng, chains.progress)
-        if scouts.warm_up(unless=partial(has_returned, side=np.sign(start - beta.mean()))):
-            found.append(scouts)
-    if len(found) == 1:
+        returned = partial(has_returned, np.sign(distance))
+        if scouts.warm_up(unless=returned):
+            own = log_evidence(scouts)
+            if not returned(scouts):
+                evidence |= {scouts: own, chains: evidence.get(chains) or log_evidence(chains)}
+    if not evidence:
         return chains, False
-    evidence = np.array([log_evidence(own) for own in found])
-    return found[evidence.argmax()], bool(np.diff(np.sort(evidence))[-1] < _DECISIVE)
+    *_, second, best = sorted(evidence, key=evidence.__getitem__)
+    return best, evidence[best] - evidence[second] < _DECISIVE
 
 
 def log_evidence(chains: Chains) -> float:
