@@ -91,34 +91,39 @@ def _side_by_side(study: Study, samples: list[Sample]) -> Sample:
 
 
 def _by_importance(
-    study: Study, target: Target, rng: np.random.Generator, progress: Progress, count: int
+    study: Study,
+    target: Target,
+    rng: np.random.Generator,
+    progress: Progress,
+    count: int,
+    spare: int = 1,
 ) -> Sample | None:
+    """Each run keeps `count` draws, and is worth `spare` times as many."""
     pilot = find_pilot(target)
     sampler = ImportanceSampler(target, pilot, rng)
     progress("Sampling", 0)
-    runs = [
-        run for run in in_parallel(lambda own: sampler.run(count, own), rng.spawn(CHAINS)) if run
-    ]
-    if len(runs) < CHAINS:
+    tried = in_parallel(lambda own: sampler.run(spare * count, own), rng.spawn(CHAINS))
+    if len(runs := [run for run in tried if run]) < CHAINS:
         return None
     b = np.stack([run.resampled(count, rng) for run in runs])[:, :, None]
     draws, finished = Draws(b, b[..., 0, :0], b[..., 0, :0]), time.perf_counter()
     check, model = ExactCheck(study, target, draws), target.model
     error, effective = check.error(model), sum(run.effective for run in runs)
     if not error <= TOLERANCE and model != check.models[-1]:
-        # A finer fast model is worth a new run, also as a better start for a slow one.
-        model = check.best_fast(model)
-        better = reweighted(study, check, draws, rng) if model == target.model else None
-        if not better:
-            model = check.better_than(model) if model == target.model else model
-            return _by_importance(study, replace(target, model=model), rng, progress, count)
+        if not (better := reweighted(study, check, draws, rng)):
+            # A finer fast model is worth a new run, if only as a better start for a slow one.
+            fast = check.best_fast(model)
+            finer = replace(target, model=check.better_than(model) if fast == model else fast)
+            return _by_importance(study, finer, rng, progress, count)
         draws, model, share, error = better
         effective, finished = share * effective, time.perf_counter()
     found = quantities(study, model, draws)
     convergence = Convergence.of(found).of_weighted(np.array(effective))
-    unvisited = unvisited_modes(target, pilot, draws).any()
-    if unvisited or convergence.shortfall(study.settings.ess) > 1:
+    if unvisited_modes(target, pilot, draws).any():
         return None
+    if convergence.shortfall(study.settings.ess) > 1:
+        again = replace(target, model=target.model if model.slow else model)
+        return _by_importance(study, again, rng, progress, count, 3) if spare == 1 else None
     checks = {
         "sampler": "importance",
         "pareto_k": max(run.pareto_k for run in runs),

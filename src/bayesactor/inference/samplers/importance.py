@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import logsumexp
 
 from bayesactor.inference import weights
 from bayesactor.inference.diagnostics import MAX_PARETO_K
@@ -11,6 +12,7 @@ from bayesactor.inference.samplers.coordinates import bent_draws, find_bend
 from bayesactor.inference.samplers.coreset import build_coreset
 from bayesactor.inference.samplers.mixture import Mixture
 from bayesactor.inference.samplers.pilot import Pilot, posterior_precision
+from bayesactor.inference.samplers.walkers import walked
 from bayesactor.inference.target import Target
 
 _BATCH = 1024
@@ -20,7 +22,7 @@ _ROUNDS = (
     *[(1, 3, np.inf), (1, 6, np.inf)],
     *[(1, 9, 0.2)] * 6,
     *[(3, 16, 0.12)] * 7,
-    *[(6, 28, 0.05)] * 10,
+    *[(6, 28, 0.05)] * 2,
 )
 _VAST = 12  # times the mean weight
 _DEFENCE = 0.2  # share of draws from wider distributions
@@ -44,7 +46,7 @@ class Weighted(NamedTuple):
 
     @property
     def pareto_k(self) -> float:
-        return weights.pareto_k(self.log_weight)
+        return weights.pareto_k(self.log_weight) if np.ptp(self.log_weight) else 0.0
 
     def resampled(self, count: int, rng: np.random.Generator) -> np.ndarray:
         order = rng.permutation(len(self.b))
@@ -68,6 +70,7 @@ class ImportanceSampler:
         """An independently adapted run worth so many draws; None if this posterior is too hard.
 
         No batch on the full trials is ever discarded, since a vast weight in it means real mass.
+        If the weights stay uneven, the draws that they pick walk on instead.
         """
         mixture, calm = self.start, 0
         seen: list[Batch] = []
@@ -84,7 +87,12 @@ class ImportanceSampler:
                     return weighted
                 seen.append(kept[-1])
             mixture = _adapted(mixture.split(components, rng), seen)
-        return None
+        kept.append(self._batch(self.target, mixture, 6 * _BATCH, rng))
+        pool, count = _pooled(kept), -(-effective // _BATCH) * _BATCH
+        starts = np.concatenate([batch.u for batch in kept])
+        starts = starts[weights.resampled(_truncated(pool.log_weight), count, rng)]
+        u = walked(starts, lambda u: self._heights(self.target, u)[1], kept[-1].proposal, rng)
+        return None if u is None else Weighted(self._bent(u)[0], np.zeros(count))
 
     def _batch(
         self, target: Target, mixture: Mixture, count: int, rng: np.random.Generator
@@ -92,14 +100,15 @@ class ImportanceSampler:
         wider = mixture._replace(root=1.8 * mixture.root).joined(self.prior, 0.2)
         proposal = mixture.joined(wider, _DEFENCE)
         u = proposal.draw(count, rng)
+        b, log_posterior = self._heights(target, u)
+        log_weight = log_posterior - np.log(proposal.densities(u).sum(axis=0))
+        return Batch(proposal, u, b, log_posterior, log_weight)
+
+    def _heights(self, target: Target, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each draw's b, and the posterior's log density in u."""
         b, log_volume = self._bent(u)
-        log_posterior = target.log_likelihoods(b[:, None], np.zeros(0))[:, 0] + log_volume
-        log_posterior = np.nan_to_num(
-            log_posterior - (b**2 / self.variance).sum(axis=1) / 2, nan=-1e30
-        )
-        return Batch(
-            proposal, u, b, log_posterior, log_posterior - np.log(proposal.densities(u).sum(axis=0))
-        )
+        height = target.log_likelihoods(b[:, None], np.zeros(0))[:, 0] + log_volume
+        return b, np.nan_to_num(height - (b**2 / self.variance).sum(axis=1) / 2, nan=-1e30)
 
     def _bent(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         given = self.target.model, self.bend, self.target.valuation, self.target.cell_map
@@ -137,6 +146,11 @@ def _thinned(target: Target, pilot: Pilot, rng: np.random.Generator) -> Target:
         target.points, cell=np.nonzero(kept)[0], observed=observed, count=coreset.weight[kept]
     )
     return replace(target, points=points)
+
+
+def _truncated(log_weight: np.ndarray) -> np.ndarray:
+    """Ionides's truncation: a lone vast weight overstates the mass of its place."""
+    return np.minimum(log_weight, logsumexp(log_weight) - np.log(len(log_weight)) / 2)
 
 
 def _flattened(log_weight: np.ndarray) -> np.ndarray:

@@ -1,0 +1,40 @@
+"""Many short Markov chains at once, for a posterior whose thin arms spoil importance weights."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bayesactor.inference.samplers.mixture import Mixture
+
+_SWEEPS = (8, 40)  # at least and at most
+_RENEWED = (0.75, 0.9)  # the share of walkers with two jumps behind them: needed, and enough
+_STRIDES = (0.03, 0.6)  # of a step, relative to the distance between two other walkers
+
+
+def walked(
+    u: np.ndarray,
+    log_density: Callable[[np.ndarray], np.ndarray],
+    proposal: Mixture,
+    rng: np.random.Generator,
+) -> np.ndarray | None:
+    """From roughly right draws to right ones, by jumps from `proposal` and by short steps.
+
+    None if too many walkers may still depend on where they began.
+    """
+    u, height, jumps = u.copy(), log_density(u), np.zeros(len(u))
+
+    def move(fresh: np.ndarray, log_ratio: np.ndarray | float) -> np.ndarray:
+        new_height = log_density(fresh)
+        accepted = -rng.exponential(size=len(u)) < new_height - height + log_ratio
+        u[accepted], height[accepted] = fresh[accepted], new_height[accepted]
+        return accepted
+
+    for sweep in range(1, _SWEEPS[1] + 1):
+        fresh = rng.permutation(proposal.draw(len(u), rng))
+        back, forth = (np.log(proposal.densities(own).sum(axis=0)) for own in (u, fresh))
+        jumps += move(fresh, back - forth)
+        stride = np.exp(rng.uniform(*np.log(_STRIDES), (len(u), 1)))
+        move(u + stride * (rng.permutation(u) - rng.permutation(u)), 0)
+        if sweep >= _SWEEPS[0] and (jumps >= 2).mean() >= _RENEWED[1]:
+            break
+    return u if (jumps >= 2).mean() >= _RENEWED[0] else None
