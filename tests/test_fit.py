@@ -10,8 +10,9 @@ from scipy import stats
 import bayesactor as ba
 from bayesactor.inference.diagnostics import Convergence, verdict
 from bayesactor.inference.quantities import Quantity, quantities
-from bayesactor.inference.samplers.importance import Weighted
+from bayesactor.inference.samplers import importance
 from bayesactor.inference.storage import as_dataset
+from bayesactor.inference.target import Target
 
 GRID = np.linspace(-4.5, 4.5, 61)
 
@@ -63,6 +64,23 @@ def test_the_posterior_matches_brute_force(one_subject, cost, options):
         assert_quantiles(fit, draws_of(fit, name), quantiles, np.inf, name)
 
 
+def test_walkers_mend_a_poor_proposal(one_subject, monkeypatch):
+    monkeypatch.setattr(importance, "_ROUNDS", [(1, 1, np.inf)])
+    monkeypatch.setattr(importance, "_truncated", np.zeros_like)  # they start without weights
+    fit = ba.fit(one_subject[:25], "quadratic", fix={"sigma_0": 0.35, "lapse": 0})
+    assert fit.diagnostics["trustworthy"] and fit.diagnostics["pareto_k"] == 0
+    for name, quantiles in brute_force(one_subject[:25]).items():
+        assert_quantiles(fit, draws_of(fit, name), quantiles, np.inf, name)
+
+
+def test_some_subjects_likelihoods_do_not_need_the_others(study_fit):
+    study, posterior = study_fit.study, study_fit.posterior
+    draws, used = posterior.draws.thinned(5), study.trials.used
+    part = Target.of(study.on_rows(used[used["subject"] == "s03"]), posterior.model)
+    whole = posterior.target.log_likelihoods(draws.b, draws.effects)
+    assert part.log_likelihoods(draws.b[:, [2]], draws.effects) == pytest.approx(whole[:, [2]])
+
+
 def test_a_hierarchy_without_information_returns_its_priors(study):
     """With half the responses lapses and the rest far off, only the lapse term is left."""
     flat = (
@@ -112,7 +130,7 @@ def test_resampling_shows_where_the_weights_are_uneven():
         np.append(rng.random(4000), 1 + rng.random(10)),
         np.repeat([0, np.log(25)], [4000, 10]),
     )
-    draws = np.stack([Weighted(b, log_weight).resampled(4000, rng) for _ in range(4)])
+    draws = np.stack([importance.Weighted(b, log_weight).resampled(4000, rng) for _ in range(4)])
     found = Convergence.of([Quantity("x", {}, np.zeros((1, 0)), draws[..., None])])
     assert found.ess_tail[0] < 4 * 400
 
