@@ -27,7 +27,11 @@ KINDS = {
     "effort": ("quadratic+linear", {"beta": 0.65}, ["quadratic+linear"]),
     "asymmetry": ("asymmetric_quadratic", {"asymmetry": 0.9}, ["asymmetric_quadratic"]),
     "neither": ("quadratic", {}, ["quadratic+linear", "asymmetric_quadratic"]),
-    "one-level": ("asymmetric_quadratic", {"asymmetry": 0.9}, ["absolute", "asymmetric_quadratic"]),
+    "one-level": (
+        "asymmetric_quadratic",
+        {"sigma": 0.3, "asymmetry": 0.9},
+        ["absolute", "asymmetric_quadratic"],
+    ),
     "skewed": (
         "quadratic/motor=heavy",
         {"sigma_r": 0.2, "tail": 0.3, "tail_width": 1.5, "tail_shift": -1.5},

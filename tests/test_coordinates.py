@@ -3,9 +3,11 @@
 import jax
 import numpy as np
 import pytest
+from helpers import LEVELS, assert_quantiles, draws_of
+from scipy.special import expit
 
 import bayesactor as ba
-from bayesactor.inference.accuracy import ladder
+from bayesactor.inference import accuracy
 from bayesactor.inference.request import study_from
 from bayesactor.inference.samplers.coordinates import Chart, find_bend
 from bayesactor.inference.samplers.pilot import Quadratic, find_pilot
@@ -16,7 +18,7 @@ from bayesactor.inference.target import Target
 def test_the_bend_reports_its_volume_and_can_be_undone():
     cost, values = "asymmetric_absolute+linear", {"beta": 0.55, "asymmetry": 0.5}
     study = study_from(ba.simulate(cost, stimuli=[1, 2, 4], repeats=10, values=values), cost, {})
-    target = Target.of(study, ladder(study)[0])
+    target = Target.of(study, accuracy.ladder(study)[0])
     bend = find_bend(target, find_pilot(target))
     given = target.model, target.valuation, target.cell_map
 
@@ -30,6 +32,23 @@ def test_the_bend_reports_its_volume_and_can_be_undone():
     assert log_volume.min() < -0.5
     assert log_volume == pytest.approx(np.linalg.slogdet(jacobian[:, :, 0])[1], abs=2e-3)
     assert back == pytest.approx(u, abs=5e-3)
+
+
+def test_a_thin_curved_ridge_is_sampled_to_its_ends(monkeypatch):
+    """Far above its cap an actor's action reveals only (1 - asymmetry)·beta/(1 - beta)."""
+    cost, fix = (
+        "asymmetric_absolute+quadratic",
+        {"sigma": 0.05, "sigma_0": 1, "mu_0": 2, "lapse": 0},
+    )
+    values = fix | {"sigma_r": 0.02, "asymmetry": 0.5, "beta": 0.375}
+    trials = ba.simulate(cost, stimuli=[1.5, 2, 3], repeats=15, values=values)
+    monkeypatch.setattr(accuracy, "LADDER", accuracy.LADDER[4:5] * 5)  # only the sampler can err
+    fit = ba.fit(trials, cost, fix=fix)
+    t = np.linspace(-8, 8, 4001)
+    logit_beta = np.log(0.3) + np.logaddexp(0, t)
+    mass = np.exp(-((t / 1.2) ** 2 + ((logit_beta - 2) / 1.25) ** 2) / 2).cumsum()
+    quantiles = expit(np.interp(LEVELS, mass / mass[-1], t))
+    assert_quantiles(fit, draws_of(fit, "asymmetry"), quantiles, np.inf, "asymmetry")
 
 
 def test_a_moved_chart_reports_its_volume_and_can_be_undone():

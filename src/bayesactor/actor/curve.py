@@ -163,7 +163,7 @@ def general_curve(
 
     def margin(x: Array) -> Array:
         own = solver.margin(problem, case_at(x), plunges=knee is not None)
-        return jnp.where(ever_acts, jnp.where(x < rising, 0.1, own), -0.1)
+        return jnp.where(ever_acts, jnp.maximum(own, rising - x), -0.1)
 
     (low, high), acts = _reach(values, span, 2.5), None
     start, end = far = jnp.full_like(low, FAR) * np.array([[-1], [1]])

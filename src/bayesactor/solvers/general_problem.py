@@ -17,7 +17,7 @@ class Onset(NamedTuple):
 
     acts: Any = True  # whether it ever does
     knee: Any = None  # the x from which the action rises from 0, if it gives up below that
-    until: Any = -np.inf  # up to this x there is no jump
+    until: Any = -1e3  # up to this x there is no jump
 
 
 @dataclass(frozen=True)

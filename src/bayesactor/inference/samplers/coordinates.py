@@ -114,20 +114,23 @@ class Bend(NamedTuple):
         """Also the log of the change in each subject's volume, which shears leave as it is."""
         log_volume = jnp.zeros(len(u))
         if self.wall:
-            values = valuation.values(cells.t(u, self.effects), jnp)
-            u, log_volume = self.wall.opened(model, values, cells, u)
+            values_at = partial(self._values, valuation, cells)
+            u, log_volume = self.wall.opened(model, values_at, cells, u)
         return self._sheared(model, valuation, cells, u), log_volume
 
     def u(self, model: Model, valuation: Valuation, cells: CellMap, b: Array) -> Array:
         """The inverse. A triangular map is undone one block at a time."""
         u = lax.fori_loop(0, 3, lambda _, u: u + b - self._sheared(model, valuation, cells, u), b)
-        values = valuation.values(cells.t(u, self.effects), jnp)
-        return self.wall.closed(model, values, cells, u) if self.wall else u
+        values_at = partial(self._values, valuation, cells)
+        return self.wall.closed(model, values_at, cells, u) if self.wall else u
+
+    def _values(self, valuation: Valuation, cells: CellMap, b: Array) -> dict[str, Any]:
+        return valuation.values(cells.t(b, self.effects), jnp)
 
     def _sheared(self, model: Model, valuation: Valuation, cells: CellMap, u: Array) -> Array:
         def shear(b: Array, step: Shears) -> tuple[Array, None]:
             offset = times(step.projection, u - self.centre)
-            values = valuation.values(cells.t(self.centre + offset + b - u, self.effects), jnp)
+            values = self._values(valuation, cells, self.centre + offset + b - u)
             marks = model.landmarks(values, self.anchor)
             linear = (step.slope * offset[cells.subject]).sum(-1)
             leverage = jnp.where(step.landmark == _LEVEL, step.leverage / marks[3], 1)
@@ -163,7 +166,12 @@ def find_bend(target: Target, pilot: Pilot) -> Bend:
     shears = _find_shears(target, pilot, variance) if "sigma_r" in target.design.names else None
     follow = weighted @ np.linalg.inv(precision)
     return Bend(
-        pilot.main.b, pilot.effects, target.points.anchor, find_wall(target), shears, follow
+        pilot.main.b,
+        pilot.effects,
+        target.points.anchor,
+        find_wall(target, pilot.main.b),
+        shears,
+        follow,
     )
 
 

@@ -8,10 +8,10 @@ from scipy.special import logsumexp
 
 from bayesactor.inference import weights
 from bayesactor.inference.diagnostics import MAX_PARETO_K
-from bayesactor.inference.samplers.coordinates import bent_draws, find_bend
+from bayesactor.inference.samplers.coordinates import bent_draws, find_bend, times
 from bayesactor.inference.samplers.coreset import build_coreset
 from bayesactor.inference.samplers.mixture import Mixture
-from bayesactor.inference.samplers.pilot import Pilot, posterior_precision
+from bayesactor.inference.samplers.pilot import Pilot, along_beta, posterior_precision
 from bayesactor.inference.samplers.walkers import walked
 from bayesactor.inference.target import Target
 
@@ -24,8 +24,10 @@ _ROUNDS = (
     *[(3, 16, 0.12)] * 7,
     *[(6, 28, 0.05)] * 2,
 )
+_WALKERS_COMPONENTS = 12
+_NUDGE = 0.01
 _VAST = 12  # times the mean weight
-_DEFENCE = 0.2  # share of draws from wider distributions
+_DEFENCE = 0.25  # share of draws from wider distributions
 
 
 class Batch(NamedTuple):
@@ -56,15 +58,20 @@ class Weighted(NamedTuple):
 class ImportanceSampler:
     def __init__(self, target: Target, pilot: Pilot, rng: np.random.Generator) -> None:
         self.target, self.bend = target, find_bend(target, pilot)
+        if _has_a_cap(target):
+            self.bend = self.bend._replace(shears=None)
         self.sketch = _thinned(target, pilot, rng)
         self.variance = target.hierarchy.own_variance[0]
         modes = (pilot.main, pilot.rival)
-        centres = u = np.concatenate([mode.b for mode in modes])
-        for _ in range(3):  # nearly undoes the bend, without a program of its own
-            u = u + centres - self._bent(u)[0]
-        covariances = [np.linalg.inv(posterior_precision(m, self.variance[None])[0]) for m in modes]
-        self.start = Mixture.of(np.array([0.7, 0.3]), u, 1.3 * np.stack(covariances))
-        self.prior = Mixture.of(np.ones(1), 0 * u[:1], np.diag(self.variance)[None])
+        covariances = [np.linalg.inv(posterior_precision(m, self.variance[None])) for m in modes]
+        arms, of_arms = along_beta(target, pilot)
+        u, covariance = self._straightened(
+            np.vstack([*(mode.b for mode in modes), arms]), np.vstack([*covariances, of_arms])
+        )
+        self.start = Mixture.of(np.append([0.7, 0.3], [0.1] * len(arms)), u, 1.3 * covariance)
+        prior = Mixture.of(np.ones(1), 0 * u[:1], np.diag(self.variance)[None])
+        # The starts stay in every proposal, so that adapting cannot lose what they cover.
+        self.defence = Mixture.of(np.ones(len(u)), u, 1.3 * covariance).joined(prior, 0.3)
 
     def run(self, effective: int, rng: np.random.Generator) -> Weighted | None:
         """An independently adapted run worth so many draws; None if this posterior is too hard.
@@ -87,18 +94,31 @@ class ImportanceSampler:
                     return weighted
                 seen.append(kept[-1])
             mixture = _adapted(mixture.split(components, rng), seen)
-        kept.append(self._batch(self.target, mixture, 6 * _BATCH, rng))
-        pool, count = _pooled(kept), -(-effective // _BATCH) * _BATCH
-        starts = np.concatenate([batch.u for batch in kept])
-        starts = starts[weights.resampled(_truncated(pool.log_weight), count, rng)]
-        u = walked(starts, lambda u: self._heights(self.target, u)[1], kept[-1].proposal, rng)
+        return self._walked(mixture, kept, -(-effective // _BATCH) * _BATCH, rng)
+
+    def _walked(
+        self, mixture: Mixture, kept: list[Batch], count: int, rng: np.random.Generator
+    ) -> Weighted | None:
+        def proposal_for(u: np.ndarray) -> Mixture:
+            nonlocal mixture
+            for _ in range(2):
+                mixture = mixture.split(_WALKERS_COMPONENTS, rng).refitted(u, np.ones(len(u)))
+            return self._defended(mixture)
+
+        kept = [*kept, self._batch(self.target, mixture, 6 * _BATCH, rng)]
+        places = weights.resampled(_truncated(_pooled(kept).log_weight), count, rng)
+        starts = np.concatenate([batch.u for batch in kept])[places]
+        u = walked(starts, lambda u: self._heights(self.target, u)[1], proposal_for, rng)
         return None if u is None else Weighted(self._bent(u)[0], np.zeros(count))
+
+    def _defended(self, mixture: Mixture) -> Mixture:
+        wider = mixture._replace(root=1.8 * mixture.root)
+        return mixture.joined(wider.joined(self.defence, 0.5), _DEFENCE)
 
     def _batch(
         self, target: Target, mixture: Mixture, count: int, rng: np.random.Generator
     ) -> Batch:
-        wider = mixture._replace(root=1.8 * mixture.root).joined(self.prior, 0.2)
-        proposal = mixture.joined(wider, _DEFENCE)
+        proposal = self._defended(mixture)
         u = proposal.draw(count, rng)
         b, log_posterior = self._heights(target, u)
         log_weight = log_posterior - np.log(proposal.densities(u).sum(axis=0))
@@ -110,10 +130,33 @@ class ImportanceSampler:
         height = target.log_likelihoods(b[:, None], np.zeros(0))[:, 0] + log_volume
         return b, np.nan_to_num(height - (b**2 / self.variance).sum(axis=1) / 2, nan=-1e30)
 
+    def _straightened(self, b: np.ndarray, covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Normal distributions of b as ones of u, by Newton's method without a further program."""
+        u, unit = b, np.eye(b.shape[1])
+        nudges = np.vstack([0 * unit[0], _NUDGE * unit])
+        for _ in range(8):
+            bent = self._bent(np.vstack(u[:, None] + nudges))[0].reshape(len(u), -1, len(unit))
+            slope = (bent[:, 1:] - bent[:, :1]).swapaxes(1, 2) / _NUDGE
+            sound = np.linalg.cond(np.nan_to_num(slope)) < 1e4
+            back = np.linalg.inv(np.where(sound[:, None, None], slope, unit))
+            step = np.nan_to_num(times(back, b - bent[:, 0]))
+            u = u + step / (abs(step).max(axis=1, keepdims=True) / 2).clip(1)
+            if abs(step).max() < 0.01:
+                break
+        return u, back @ covariance @ back.swapaxes(1, 2)
+
     def _bent(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         given = self.target.model, self.bend, self.target.valuation, self.target.cell_map
         b, log_volume = bent_draws(*given, u[:, None])
         return b[:, 0], log_volume[:, 0]
+
+
+def _has_a_cap(target: Target) -> bool:
+    """Whether actions can level off. Shears jump there, and would hide what lies beyond."""
+    lowest = {name: prior.low for name, prior in target.design.priors.items()}
+    alpha = (lowest | target.valuation.constants).get("alpha", np.inf)
+    growing = "gamma" in target.design.blocks or target.valuation.constants.get("gamma", 1) > 1
+    return bool(alpha < 1.5 and growing)
 
 
 def _adapted(mixture: Mixture, seen: list[Batch]) -> Mixture:

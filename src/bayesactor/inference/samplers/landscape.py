@@ -42,10 +42,13 @@ def lay_out(target: Target, pilot: Pilot) -> tuple[Landscape, Proposals]:
         slope=by_cell(bend.shears.slope, axis=1),
         gain=by_cell(bend.shears.gain, axis=1, fill=0),
     )
-    wall = bend.wall and bend.wall._replace(
-        x=by_cell(bend.wall.x), share=by_cell(bend.wall.share, fill=0)
-    )
     centre, follow = by_subject(bend.centre), by_subject(bend.follow)
+    wall = bend.wall and bend.wall._replace(
+        centre=centre,
+        x=by_cell(bend.wall.x),
+        share=by_cell(bend.wall.share, fill=0),
+        sharp=by_cell(bend.wall.sharp),
+    )
     bend = Bend(centre, bend.effects, by_cell(bend.anchor), wall, shears, follow)
 
     _, variance = hierarchy.moments(pilot.effects, pilot.log_spreads)
@@ -64,7 +67,9 @@ def lay_out(target: Target, pilot: Pilot) -> tuple[Landscape, Proposals]:
 
 
 def straighten(target: Target, bend: Bend, cells: CellMap, b: np.ndarray) -> np.ndarray:
-    return run(_straightened, target.model, bend, target.valuation, cells, b).astype(float)
+    """Undoing the bend can run away far from its centre. There, b is the better guess of u."""
+    u = run(_straightened, target.model, bend, target.valuation, cells, b)
+    return np.where((abs(u - b) < 20).all(axis=-1, keepdims=True), u, b)
 
 
 def _straightened(model: Model, bend: Bend, *arguments: Any) -> Any:

@@ -23,6 +23,7 @@ _STARTS: tuple[dict[str, float], ...] = (
     {"sigma_r": -2, "sigma": 0.5, "sigma_0": 1.5, "beta": -1.5},
     {"lapse": -1, "sigma_r": 1.5, "sigma": -0.5, "beta": 1},
 )
+_STRENGTHS = np.array([-1.0, 0.3, 1.2, 2.2])  # of `beta`, in prior sds
 _DISTINCT = 12.0  # squared posterior sds between two modes
 _HEAVY = 0.1  # share of the posterior
 
@@ -94,6 +95,22 @@ def pilot_at(target: Target, start: Draws, search: bool) -> Pilot:
     return Pilot(effects, log_spreads, covariance, *modes)
 
 
+def along_beta(target: Target, pilot: Pilot) -> tuple[np.ndarray, np.ndarray]:
+    """A lone subject's best coefficients and their covariances, at several strengths of effort.
+
+    Weak effort can be a long, low arm of the posterior without a mode of its own.
+    """
+    variance, none = target.hierarchy.own_variance.copy(), np.zeros(0)
+    size = variance.shape[1]
+    if "beta" not in target.design.blocks:
+        return np.zeros((0, size)), np.zeros((0, size, size))
+    beta = np.eye(size)[target.design.own_columns("beta")[0]]
+    mean = _STRENGTHS[:, None, None] * np.sqrt(variance) * beta
+    variance *= np.where(beta, 0.15, 1)
+    b = climb(target, np.where(beta, mean, pilot.main.b), none, mean, variance, steps=10)
+    return b[:, 0], np.linalg.inv(posterior_precision(_quadratic(target, b, none), variance))[:, 0]
+
+
 def _wide_variance(target: Target) -> np.ndarray:
     """Of a subject's coefficients before anything is known about the population."""
     hierarchy = target.hierarchy
@@ -149,9 +166,9 @@ def climb(
 ) -> np.ndarray:
     """Fisher scoring from several starts at once; `b` is (starts, subjects, coefficients)."""
     b, reach = b.copy(), np.full(b.shape[:2], _LONGEST)
-    moving = np.arange(len(b))
+    moving, means = np.arange(len(b)), np.broadcast_to(mean, b.shape)
     for _ in range(steps):
-        here = _quadratic(target, b[moving], effects)
+        here, mean = _quadratic(target, b[moving], effects), means[moving]
         slope = here.gradient - (here.b - mean) / variance
         step = np.linalg.solve(posterior_precision(here, variance), slope[..., None])[..., 0]
         size = np.maximum(abs(step).max(axis=-1), 1e-9)

@@ -6,7 +6,8 @@ import numpy as np
 
 from bayesactor.inference.samplers.mixture import Mixture
 
-_SWEEPS = (8, 40)  # at least and at most
+_SWEEPS = (24, 48)  # at least and at most
+_REFIT = 3  # sweeps after which the proposal follows the walkers
 _RENEWED = (0.75, 0.9)  # the share of walkers with two jumps behind them: needed, and enough
 _STRIDES = (0.03, 0.6)  # of a step, relative to the distance between two other walkers
 
@@ -14,10 +15,10 @@ _STRIDES = (0.03, 0.6)  # of a step, relative to the distance between two other 
 def walked(
     u: np.ndarray,
     log_density: Callable[[np.ndarray], np.ndarray],
-    proposal: Mixture,
+    proposal_for: Callable[[np.ndarray], Mixture],
     rng: np.random.Generator,
 ) -> np.ndarray | None:
-    """From roughly right draws to right ones, by jumps from `proposal` and by short steps.
+    """From roughly right draws to right ones, by jumps and by short steps.
 
     None if too many walkers may still depend on where they began.
     """
@@ -29,11 +30,13 @@ def walked(
         u[accepted], height[accepted] = fresh[accepted], new_height[accepted]
         return accepted
 
-    for sweep in range(1, _SWEEPS[1] + 1):
+    for sweep in range(_SWEEPS[1]):
+        if sweep % _REFIT == 0:
+            proposal = proposal_for(u)
         fresh = rng.permutation(proposal.draw(len(u), rng))
         back, forth = (np.log(proposal.densities(own).sum(axis=0)) for own in (u, fresh))
         jumps += move(fresh, back - forth)
-        stride = np.exp(rng.uniform(*np.log(_STRIDES), (len(u), 1)))
+        stride = np.exp(rng.uniform(np.log(_STRIDES[0]), np.log(_STRIDES[1]), len(u)))[:, None]
         move(u + stride * (rng.permutation(u) - rng.permutation(u)), 0)
         if sweep >= _SWEEPS[0] and (jumps >= 2).mean() >= _RENEWED[1]:
             break
