@@ -11,7 +11,7 @@ from bayesactor.inference.diagnostics import MAX_PARETO_K
 from bayesactor.inference.samplers.coordinates import bent_draws, find_bend, times
 from bayesactor.inference.samplers.coreset import build_coreset
 from bayesactor.inference.samplers.mixture import Mixture
-from bayesactor.inference.samplers.pilot import Pilot, along_beta, posterior_precision
+from bayesactor.inference.samplers.pilot import Pilot, along_arms, posterior_precision
 from bayesactor.inference.samplers.walkers import walked
 from bayesactor.inference.target import Target
 
@@ -64,7 +64,7 @@ class ImportanceSampler:
         self.variance = target.hierarchy.own_variance[0]
         modes = (pilot.main, pilot.rival)
         covariances = [np.linalg.inv(posterior_precision(m, self.variance[None])) for m in modes]
-        arms, of_arms = along_beta(target, pilot)
+        arms, of_arms = along_arms(target, pilot)
         u, covariance = self._straightened(
             np.vstack([*(mode.b for mode in modes), arms]), np.vstack([*covariances, of_arms])
         )

@@ -23,7 +23,11 @@ _STARTS: tuple[dict[str, float], ...] = (
     {"sigma_r": -2, "sigma": 0.5, "sigma_0": 1.5, "beta": -1.5},
     {"lapse": -1, "sigma_r": 1.5, "sigma": -0.5, "beta": 1},
 )
-_STRENGTHS = np.array([-1.0, 0.3, 1.2, 2.2])  # of `beta`, in prior sds
+# Where arms of a lone subject's posterior may lie, in prior sds
+_ARMS = (
+    *(("beta", z) for z in (-1.0, 0.3, 1.2, 2.2)),
+    *((noise, z) for noise in ("sigma_r", "sigma") for z in (-2.2, -1.2, -0.3)),
+)
 _DISTINCT = 12.0  # squared posterior sds between two modes
 _HEAVY = 0.1  # share of the posterior
 
@@ -95,19 +99,19 @@ def pilot_at(target: Target, start: Draws, search: bool) -> Pilot:
     return Pilot(effects, log_spreads, covariance, *modes)
 
 
-def along_beta(target: Target, pilot: Pilot) -> tuple[np.ndarray, np.ndarray]:
-    """A lone subject's best coefficients and their covariances, at several strengths of effort.
+def along_arms(target: Target, pilot: Pilot) -> tuple[np.ndarray, np.ndarray]:
+    """A lone subject's best coefficients and their covariances, with one held at several places.
 
-    Weak effort can be a long, low arm of the posterior without a mode of its own.
+    Weak effort, or a tiny noise, can be a long, low arm of the posterior without a mode of its own.
     """
-    variance, none = target.hierarchy.own_variance.copy(), np.zeros(0)
-    size = variance.shape[1]
-    if "beta" not in target.design.blocks:
-        return np.zeros((0, size)), np.zeros((0, size, size))
-    beta = np.eye(size)[target.design.own_columns("beta")[0]]
-    mean = _STRENGTHS[:, None, None] * np.sqrt(variance) * beta
-    variance *= np.where(beta, 0.15, 1)
-    b = climb(target, np.where(beta, mean, pilot.main.b), none, mean, variance, steps=10)
+    design, wide, none = target.design, target.hierarchy.own_variance, np.zeros(0)
+    unit = np.eye(wide.shape[1])
+    places = [z * unit[design.own_columns(n)[0]] for n, z in _ARMS if n in design.blocks]
+    if not places:
+        return unit[:0], unit[None][:0]
+    mean = np.sqrt(wide) * np.array(places)[:, None]
+    variance = wide * np.where(mean, 0.15, 1)
+    b = climb(target, np.where(mean, mean, pilot.main.b), none, mean, variance, steps=10)
     return b[:, 0], np.linalg.inv(posterior_precision(_quadratic(target, b, none), variance))[:, 0]
 
 
@@ -166,9 +170,10 @@ def climb(
 ) -> np.ndarray:
     """Fisher scoring from several starts at once; `b` is (starts, subjects, coefficients)."""
     b, reach = b.copy(), np.full(b.shape[:2], _LONGEST)
-    moving, means = np.arange(len(b)), np.broadcast_to(mean, b.shape)
+    moving, priors = np.arange(len(b)), np.broadcast_arrays(mean, variance, b)[:2]
     for _ in range(steps):
-        here, mean = _quadratic(target, b[moving], effects), means[moving]
+        here = _quadratic(target, b[moving], effects)
+        mean, variance = (part[moving] for part in priors)
         slope = here.gradient - (here.b - mean) / variance
         step = np.linalg.solve(posterior_precision(here, variance), slope[..., None])[..., 0]
         size = np.maximum(abs(step).max(axis=-1), 1e-9)
