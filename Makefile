@@ -11,7 +11,7 @@ test: .venv/installed
 
 # Whole real studies; these skip without ../shared.
 studies: .venv/installed
-	$(BIN)/pytest -m study
+	$(BIN)/pytest -n 2 -m study
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -15,7 +15,7 @@ from bayesactor.inference.samplers.transport import Transport
 
 _VAST = 4  # times a gradient's median size
 _STIFFEST = 2.0  # sd of a subject's gradient, under its metric
-_HOLD = 5  # times more noise than a subject adds by staying where it is
+_WORTH = 0.7  # of the noise that a transport may leave; any fit lowers it a little by chance
 
 
 class _Translated(NamedTuple):
@@ -74,14 +74,15 @@ def _with_new_coordinates(seen: _Seen, calm: np.ndarray) -> Landscape:
     plain = seen.under(land)
     transport = Transport.fitted(*plain.position, plain.gradient.z, plain.pulls, calm)
 
-    def noise(transport: Transport) -> np.ndarray:
+    def noise(pulls: np.ndarray) -> np.ndarray:
         """How firmly each subject holds the population, against how far that ranges."""
-        pulls = seen.under(land._replace(transport=transport)).pulls
         pulls = pulls - pulls.mean(axis=0)
-        return (pulls @ np.atleast_2d(np.cov(population.T)) * pulls).sum(axis=(0, 2))[:, None]
+        return (pulls @ np.atleast_2d(np.cov(population.T)) * pulls).sum(axis=(0, 2))
 
-    unruly = noise(transport) > _HOLD * noise(transport._replace(held=~transport.held))
-    return land._replace(transport=transport._replace(held=seen.land.transport.held | unruly))
+    moved = seen.under(land._replace(transport=transport))
+    helps = (noise(moved.pulls) < _WORTH * noise(plain.pulls))[:, None, None]
+    shift, stretch = helps * transport.shift, helps * transport.stretch
+    return land._replace(transport=transport._replace(shift=shift, stretch=stretch))
 
 
 def _calm(gradients: np.ndarray) -> np.ndarray:

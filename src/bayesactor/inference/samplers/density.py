@@ -45,9 +45,7 @@ class Landscape(NamedTuple):
         return self.hierarchy.moments(*self.parts(population), jnp)
 
     def conditional(self, population: Array) -> Conditional:
-        pairs = zip(self.moments(self.transport.origin), self.moments(population), strict=True)
-        mean, variance = (jnp.where(self.transport.held, resting, now) for resting, now in pairs)
-        return self.chart.given(mean, variance).moved(*self.transport.given(population))
+        return self.chart.given(*self.moments(population)).moved(*self.transport.given(population))
 
     def log_priors(self, b: Array, population: Array) -> Array:
         return self.hierarchy.log_priors(b, *self.parts(population), jnp)

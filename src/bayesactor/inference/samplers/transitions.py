@@ -110,7 +110,7 @@ def advance(
         else:
             count = (lengths / sizes * (joint == together)).max().clip(*_STEPS)
             # A stiff subject keeps to short steps in the joint trajectory too.
-            along = (0.6 * sizes[:-1]).clip(max=sizes[-1]) * ~land.transport.held[:, 0]
+            along = (0.6 * sizes[:-1]).clip(max=sizes[-1])
             own = jnp.where(together, along, random.shrink * sizes[:-1])
             sizes, count = jnp.append(own, together * sizes[-1]), jnp.ceil(random.jitter * count)
             step = retrying_step(density, state, sizes, count, together, random)

@@ -19,18 +19,11 @@ class Transport(NamedTuple):
     pivot: Any  # (subjects, coefficients)
     shift: Any  # (subjects, coefficients, population)
     stretch: Any
-    held: Any  # (subjects, 1): who keeps its u instead, since no z follows the population well
 
     @classmethod
     def none(cls, subjects: int, size: int, population: int) -> "Transport":
         slopes = np.zeros((subjects, size, population))
-        return cls(
-            np.zeros(population),
-            np.zeros((subjects, size)),
-            slopes,
-            slopes,
-            np.zeros((subjects, 1), bool),
-        )
+        return cls(np.zeros(population), np.zeros((subjects, size)), slopes, slopes)
 
     @classmethod
     def fitted(
@@ -53,15 +46,13 @@ class Transport(NamedTuple):
         slopes = np.linalg.solve(
             across @ features + ridge * np.eye(count), -across @ pulls.swapaxes(0, 1)
         )
-        nobody = np.zeros((len(pivot), 1), bool)
         shift, stretch = np.split(slopes, 2, axis=1)
-        return cls(population.mean(axis=0), pivot, shift, stretch, nobody)
+        return cls(population.mean(axis=0), pivot, shift, stretch)
 
     def given(self, population: Any) -> tuple[Any, Any]:
         """The offset and the scale."""
         shift, stretch = (
-            slopes @ (population - self.origin) * ~self.held
-            for slopes in (self.shift, self.stretch)
+            slopes @ (population - self.origin) for slopes in (self.shift, self.stretch)
         )
         scale = jnp.exp(stretch.clip(-_MOST_STRETCH, _MOST_STRETCH))
         return shift + (1 - scale) * self.pivot, scale
