@@ -48,4 +48,4 @@ def study():
 
 @pytest.fixture(scope="session")
 def study_fit(study):
-    return ba.fit(study, "quadratic+linear", vary="sigma")
+    return ba.fit(study, "quadratic+linear", vary="sigma", ess=700)  # for sound errors in the tails

@@ -27,6 +27,7 @@ _STARTS: tuple[dict[str, float], ...] = (
 _ARMS = (
     *(("beta", z) for z in (-1.0, 0.3, 1.2, 2.2)),
     *((noise, z) for noise in ("sigma_r", "sigma") for z in (-2.2, -1.2, -0.3)),
+    *(("sigma_0", z) for z in (0.8, 1.8)),
 )
 _DISTINCT = 12.0  # squared posterior sds between two modes
 _HEAVY = 0.1  # share of the posterior
@@ -102,7 +103,7 @@ def pilot_at(target: Target, start: Draws, search: bool) -> Pilot:
 def along_arms(target: Target, pilot: Pilot) -> tuple[np.ndarray, np.ndarray]:
     """A lone subject's best coefficients and their covariances, with one held at several places.
 
-    Weak effort, or a tiny noise, can be a long, low arm of the posterior without a mode of its own.
+    Weak effort, a tiny noise or a flat prior can be a long, low arm without a mode of its own.
     """
     design, wide, none = target.design, target.hierarchy.own_variance, np.zeros(0)
     unit = np.eye(wide.shape[1])
