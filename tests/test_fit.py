@@ -105,7 +105,8 @@ def test_unit_row_order_and_labels_do_not_matter(study, study_fit):
         stimulus=lambda rows: 1000 * rows["stimulus"],
         response=lambda rows: 1000 * rows["response"],
     )
-    fit = ba.fit(other, "quadratic+linear", vary="sigma", seed=1, ess=700)
+    # Chains reach one subject's lowest `sigma_r` in rare bursts, which a short run misjudges.
+    fit = ba.fit(other, "quadratic+linear", vary="sigma", seed=1, ess=2500)
     assert fit.datatree["posterior"]["subject"].to_numpy().tolist() == sorted(labels.values())
     assert fit.scale == pytest.approx(1000 * study_fit.scale)
     assert_fits_agree(study_fit, fit, 1000, labels)
