@@ -77,6 +77,15 @@ def test_a_narrow_target_under_wide_motor_noise_is_still_aimed_at():
         assert actor.action(1.0) == pytest.approx(np.exp(-(sigma**2) - 0.06**2), abs=0.01)
 
 
+@pytest.mark.parametrize("solver", ["exact", "neural"])
+def test_a_target_far_narrower_than_the_noise_is_aimed_at_the_beliefs_mode(solver):
+    rng = np.random.default_rng(0)
+    for sigma, sigma_r in rng.uniform(0.05, 0.35, (20, 2)):
+        senses = {"sigma": sigma, "sigma_0": 99, "mu_0": 1, "sigma_r": sigma_r}
+        actor = ba.Actor("inverted_gaussian", width=0.004, scale=1, solver=solver, **senses)
+        assert actor.action(1.0) == pytest.approx(np.exp(-(sigma**2)), rel=2e-4)
+
+
 def test_a_change_of_unit_only_rescales():
     own = {"sigma": 0.2, "sigma_0": 0.35, "sigma_r": 0.15, "beta": 0.9}
     metres = ba.Actor("inverted_gaussian+linear", mu_0=2, width=0.7, scale=1.5, **own)

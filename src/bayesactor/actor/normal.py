@@ -9,6 +9,8 @@ import numpy as np
 from jax import Array, lax
 from scipy.special import erfcx
 
+from bayesactor.solvers.problem import standard_normal
+
 LOG_ROOT_2PI = 0.5 * log(2 * pi)
 _FARTHEST = 1e3  # sds at which single precision still tells an interval's ends apart
 
@@ -16,8 +18,8 @@ _FARTHEST = 1e3  # sds at which single precision still tells an interval's ends 
 @cache
 def hermite(count: int) -> tuple[np.ndarray, np.ndarray]:
     """Nodes and log weights for a standard normal, in front of the axes (cells, trials)."""
-    nodes, weights = np.polynomial.hermite_e.hermegauss(count)
-    return nodes[:, None, None], np.log(weights / weights.sum())[:, None, None]
+    nodes, weights = standard_normal(count)
+    return nodes[:, None, None], np.log(weights)[:, None, None]
 
 
 def log_mass(start: Array, end: Array) -> Array:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from bayesactor.solvers.problem import Values, legendre
+from bayesactor.solvers.problem import Values, legendre, standard_normal
 
 
 class Onset(NamedTuple):
@@ -70,23 +70,29 @@ class GeneralProblem:
     def _cost(self, response: Array, stimulus: Array, case: Values) -> Array:
         return self.function(response, stimulus, **{name: case[name] for name in self.parameters})
 
-    def _points(self, shift: Array, case: Values) -> tuple[Array, Array, Array]:
-        """Quadrature over d = log(r / s), split at 0, and over log s given d."""
+    def _points(self, shift: Array, case: Values, within: Any = None) -> tuple[Array, Array, Array]:
+        """Quadrature over d = log(r / s), split at 0, and over log s given d.
+
+        `within` limits |d|, for an integrand that vanishes beyond.
+        """
         spread, belief_sd = self.spread(case), case["belief_sd"]
         nodes, weights = legendre(self.nodes)
         reach = min(7.0, self.nodes**0.5 + 0.7) + spread  # in sds; costs grow with the response
         side = np.array([[-1.0], [1.0]])
         near = jnp.maximum(side * shift - reach * spread, 0)
         length = jnp.maximum(side * shift + reach * spread - near, spread)
+        if within is not None:
+            length = jnp.minimum(length, within)
         # Nodes crowd towards the kink, but only while it lies in the bulk of the distribution.
         crowding = 0.9 * jnp.exp(-((shift / spread) ** 2) / 18)
         d = side * (near + length * nodes * (1 - crowding + crowding * nodes))
         z = (d - shift) / spread
         weight = length * weights * (1 - crowding + 2 * crowding * nodes) * jnp.exp(-(z**2) / 2)
-        inner, inner_weights = np.polynomial.hermite_e.hermegauss(max(3, self.nodes // 3))
+        inner, inner_weights = standard_normal(max(3, self.nodes // 3))
         centre = jnp.exp(case["x"] - belief_sd**2 / spread * z.ravel())
         stimulus = jnp.exp(belief_sd * case["sigma_r"] / spread * inner)[:, None] * centre
-        weight = (inner_weights / inner_weights.sum())[:, None] * (weight / weight.sum()).ravel()
+        total = weight.sum() if within is None else spread * np.sqrt(2 * np.pi)
+        weight = inner_weights[:, None] * (weight / total).ravel()
         return jnp.exp(d.ravel()), stimulus, weight
 
 
@@ -96,6 +102,17 @@ class InvertedGaussianProblem(GeneralProblem):
 
     linear: bool = False  # whether `gamma` is always 1
 
+    def marginal(self, shift: Array, case: Values) -> Array:
+        """The error's slope vanishes a few widths from the target, so all nodes go there."""
+        width, beta, gamma, sigma_r = (case[n] for n in ("width", "beta", "gamma", "sigma_r"))
+        larger = jnp.exp(jnp.maximum(-4 * case["belief_sd"], shift - 4 * sigma_r))  # of r and s
+        within = -jnp.log((1 - 6 * width / larger).clip(1e-30))
+        ratio, stimulus, weight = self._points(shift, case, lax.stop_gradient(within))
+        miss = (ratio - 1) * stimulus / width
+        error = (weight * ratio * stimulus * miss * jnp.exp(-(miss**2) / 2)).sum() / width
+        effort = gamma * jnp.exp(gamma * shift + (gamma * sigma_r) ** 2 / 2)
+        return (beta * error + (1 - beta) * effort) * jnp.exp(-shift)
+
     def onset(self, belief_sd: Array, values: Values) -> Onset:
         """A linear effort pays from where the error's pull on an action of 0 is its price."""
         log_width, beta = jnp.log(values["width"]), values["beta"]
@@ -103,12 +120,12 @@ class InvertedGaussianProblem(GeneralProblem):
         if not self.linear:
             return Onset(until=log_width + strongest)
         price = jnp.log((1 - beta).clip(1e-12) / beta) + log_width
-        nodes, weights = (part[:, None] for part in np.polynomial.hermite_e.hermegauss(9))
+        nodes, weights = (part[:, None] for part in standard_normal(9))
 
         def excess(y: Array) -> tuple[Array, Array]:
             spread = jnp.exp(belief_sd * nodes)
             square = (jnp.exp(y) * spread) ** 2
-            pulls = weights / weights.sum() * spread * jnp.exp(-square.clip(max=100) / 2)
+            pulls = weights * spread * jnp.exp(-square.clip(max=100) / 2)
             total = pulls.sum(axis=0)
             return y + jnp.log(total) - price, 1 - (pulls * square).sum(axis=0) / total
 

@@ -64,3 +64,10 @@ def legendre(count: int) -> tuple[np.ndarray, np.ndarray]:
     """Gauss–Legendre nodes and weights on [0, 1]."""
     nodes, weights = np.polynomial.legendre.leggauss(count)
     return (nodes + 1) / 2, weights / 2
+
+
+@cache
+def standard_normal(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Gauss–Hermite nodes, and weights that sum to 1."""
+    nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+    return nodes, weights / weights.sum()
