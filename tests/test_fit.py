@@ -131,7 +131,7 @@ def test_resampling_shows_where_the_weights_are_uneven():
         np.append(rng.random(4000), 1 + rng.random(10)),
         np.repeat([0, np.log(25)], [4000, 10]),
     )
-    draws = np.stack([importance.Weighted(b, log_weight).resampled(4000, rng) for _ in range(4)])
+    draws = importance.Weighted(np.tile(b, 4), np.tile(log_weight, 4)).resampled(4, 4000, rng)
     found = Convergence.of([Quantity("x", {}, np.zeros((1, 0)), draws[..., None])])
     assert found.ess_tail[0] < 4 * 400
 

@@ -99,11 +99,12 @@ def test_real_studies_are_trustworthy_by_default(shared, name):
 
 
 def test_the_heavier_explanation_of_a_population_is_found(shared):
-    """From the pilot, all four chains settle on next to no effort, which fits far worse."""
+    """All four chains can settle on next to no effort, which fits far worse."""
     study = study_from(shared / "data/sohn-ready-set-go/trials.csv", "power+linear", {})
     target = Target.of(study, ladder(study)[0])
-    first = Chains(target, find_pilot(target), "auto", np.random.default_rng(0), silent)
+    weak = 1.4 * target.design.effect_parameter[:, target.design.names.index("beta")]
+    first = Chains(target, find_pilot(target, weak), "auto", np.random.default_rng(0), silent)
     first.warm_up()
+    assert np.median(target.values(first.draws.thinned(20))["beta"]) > 0.8
     chains, rivalled = heaviest_population(first)
-    draws = chains.draws.thinned(20)
-    assert not rivalled and np.median(target.values(draws)["beta"]) < 0.7
+    assert not rivalled and np.median(target.values(chains.draws.thinned(20))["beta"]) < 0.7

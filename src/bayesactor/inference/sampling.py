@@ -19,9 +19,9 @@ from bayesactor.inference.study import Study
 from bayesactor.inference.target import Target
 from bayesactor.jobs.cluster import Spread, on_threads
 from bayesactor.jobs.progress import Progress, silent
-from bayesactor.jobs.threads import in_parallel
 
 _FEW_TRIALS = 600
+_WALKERS = 5  # for each effective draw that is asked for
 _IMPORTANCE_COEFFICIENTS = 16  # with more, importance sampling is not worth trying
 
 
@@ -98,17 +98,17 @@ def _by_importance(
     count: int,
     spare: int = 1,
 ) -> Sample | None:
-    """Each run keeps `count` draws, and is worth `spare` times as many."""
+    """Each chain keeps `count` draws, and is worth `spare` times as many."""
     pilot = find_pilot(target)
     sampler = ImportanceSampler(target, pilot, rng)
     progress("Sampling", 0)
-    tried = in_parallel(lambda own: sampler.run(spare * count, own), rng.spawn(CHAINS))
-    if len(runs := [run for run in tried if run]) < CHAINS:
+    weighted = sampler.run(spare * CHAINS * count, spare * _WALKERS * study.settings.ess, rng)
+    if not weighted:
         return None
-    b = np.stack([run.resampled(count, rng) for run in runs])[:, :, None]
+    b = weighted.resampled(CHAINS, count, rng)[:, :, None]
     draws, finished = Draws(b, b[..., 0, :0], b[..., 0, :0]), time.perf_counter()
     check, model = ExactCheck(study, target, draws), target.model
-    error, effective = check.error(model), sum(run.effective for run in runs)
+    error, effective = check.error(model), weighted.effective
     if not error <= TOLERANCE and model != check.models[-1]:
         if not (better := reweighted(study, check, draws, rng)):
             # A finer fast model is worth a new run, if only as a better start for a slow one.
@@ -126,7 +126,7 @@ def _by_importance(
         return _by_importance(study, again, rng, progress, count, 3) if spare == 1 else None
     checks = {
         "sampler": "importance",
-        "pareto_k": max(run.pareto_k for run in runs),
+        "pareto_k": weighted.pareto_k,
         "likelihood_error": error,
         "unvisited_modes": [],
     }

@@ -68,6 +68,12 @@ class Target:
         """Whether each subject ever did."""
         return self.subject_sums(self.points.cell_sums(1 * self.points.observed.gave_up)) > 0
 
+    def exponents(self, name: str) -> tuple[float, float]:
+        """The range of `alpha` or `gamma`, free or not; 2 for a cost that has none."""
+        if prior := self.design.priors.get(name):
+            return prior.low, prior.high
+        return (self.valuation.constants.get(name, 2),) * 2
+
     def subject_sums(self, by_cell: np.ndarray, axis: int = -1) -> np.ndarray:
         return np.add.reduceat(by_cell, self.first_cells[:-1], axis=axis)
 

@@ -19,12 +19,12 @@ _BATCH = 1024
 # Each round's batches of draws, its components, and the effective draws per draw that will do.
 # A posterior that resists gets more of the first two.
 _ROUNDS = (
-    *[(1, 3, np.inf), (1, 6, np.inf)],
-    *[(1, 9, 0.2)] * 6,
-    *[(3, 16, 0.12)] * 7,
-    *[(6, 28, 0.05)] * 2,
+    *[(1, 3, np.inf), (2, 6, np.inf)],
+    *[(2, 10, 0.2)] * 5,
+    *[(4, 18, 0.12)] * 5,
+    *[(8, 28, 0.05)] * 2,
 )
-_WALKERS_COMPONENTS = 12
+_WALKERS_COMPONENTS = 16
 _NUDGE = 0.01
 _VAST = 12  # times the mean weight
 _DEFENCE = 0.25  # share of draws from wider distributions
@@ -50,9 +50,10 @@ class Weighted(NamedTuple):
     def pareto_k(self) -> float:
         return weights.pareto_k(self.log_weight) if np.ptp(self.log_weight) else 0.0
 
-    def resampled(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        order = rng.permutation(len(self.b))
-        return self.b[order[weights.resampled(self.log_weight[order], count, rng)]]
+    def resampled(self, chains: int, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Each chain has a share of its own, so that a few vast weights make them disagree."""
+        shares = np.array_split(rng.permutation(len(self.b)), chains)
+        return self.b[[own[weights.resampled(self.log_weight[own], count, rng)] for own in shares]]
 
 
 class ImportanceSampler:
@@ -64,7 +65,7 @@ class ImportanceSampler:
         self.variance = target.hierarchy.own_variance[0]
         modes = (pilot.main, pilot.rival)
         covariances = [np.linalg.inv(posterior_precision(m, self.variance[None])) for m in modes]
-        arms, of_arms = along_arms(target, pilot)
+        arms, of_arms = along_arms(self.sketch, pilot)
         u, covariance = self._straightened(
             np.vstack([*(mode.b for mode in modes), arms]), np.vstack([*covariances, of_arms])
         )
@@ -73,39 +74,38 @@ class ImportanceSampler:
         # The starts stay in every proposal, so that adapting cannot lose what they cover.
         self.defence = Mixture.of(np.ones(len(u)), u, 1.3 * covariance).joined(prior, 0.3)
 
-    def run(self, effective: int, rng: np.random.Generator) -> Weighted | None:
-        """An independently adapted run worth so many draws; None if this posterior is too hard.
+    def run(self, effective: int, walkers: int, rng: np.random.Generator) -> Weighted | None:
+        """Draws that are worth so many; None if this posterior is too hard.
 
         No batch on the full trials is ever discarded, since a vast weight in it means real mass.
         If the weights stay uneven, the draws that they pick walk on instead.
         """
-        mixture, calm = self.start, 0
+        mixture, calm, worth = self.start, 0, 0.0
         seen: list[Batch] = []
         kept: list[Batch] = []
         for batches, components, enough in _ROUNDS:
-            seen = [*seen[-5:], self._batch(self.sketch, mixture, batches * _BATCH, rng)]
+            seen = [*seen[-4:], self._batch(self.sketch, mixture, batches * _BATCH, rng)]
             efficiency = weights.scaled(seen[-1].log_weight).mean()
             calm = calm + 1 if efficiency > enough else 0
             if calm >= 2:
-                count = -int(-1.15 * effective / efficiency // _BATCH) * _BATCH
-                kept.append(self._batch(self.target, mixture, count, rng))
-                weighted, calm = _pooled(kept), 0
-                if weighted.effective >= effective and weighted.pareto_k < MAX_PARETO_K:
+                count = 1.15 * max(effective - worth, effective / 2) / efficiency
+                kept.append(self._batch(self.target, mixture, _in_batches(count), rng))
+                weighted, calm = _pooled(kept), 1
+                if (worth := weighted.effective) >= effective and weighted.pareto_k < MAX_PARETO_K:
                     return weighted
                 seen.append(kept[-1])
-            mixture = _adapted(mixture.split(components, rng), seen)
-        return self._walked(mixture, kept, -(-effective // _BATCH) * _BATCH, rng)
+            mixture = _adapted(mixture, seen, components, rng)
+        return self._walked(mixture, kept, _in_batches(walkers), rng)
 
     def _walked(
         self, mixture: Mixture, kept: list[Batch], count: int, rng: np.random.Generator
     ) -> Weighted | None:
         def proposal_for(u: np.ndarray) -> Mixture:
             nonlocal mixture
-            for _ in range(2):
-                mixture = mixture.split(_WALKERS_COMPONENTS, rng).refitted(u, np.ones(len(u)))
+            mixture = mixture.refitted(u, np.ones(len(u)), _WALKERS_COMPONENTS, 2, rng)
             return self._defended(mixture)
 
-        kept = [*kept, self._batch(self.target, mixture, 6 * _BATCH, rng)]
+        kept = [*kept, self._batch(self.target, mixture, 6 * count, rng)]
         places = weights.resampled(_truncated(_pooled(kept).log_weight), count, rng)
         starts = np.concatenate([batch.u for batch in kept])[places]
         u = walked(starts, lambda u: self._heights(self.target, u)[1], proposal_for, rng)
@@ -153,21 +153,23 @@ class ImportanceSampler:
 
 def _has_a_cap(target: Target) -> bool:
     """Whether actions can level off. Shears jump there, and would hide what lies beyond."""
-    lowest = {name: prior.low for name, prior in target.design.priors.items()}
-    alpha = (lowest | target.valuation.constants).get("alpha", np.inf)
-    growing = "gamma" in target.design.blocks or target.valuation.constants.get("gamma", 1) > 1
-    return bool(alpha < 1.5 and growing)
+    return bool(target.exponents("alpha")[0] < 1.5 and target.exponents("gamma")[1] > 1)
 
 
-def _adapted(mixture: Mixture, seen: list[Batch]) -> Mixture:
+def _in_batches(count: float) -> int:
+    return -int(-count // _BATCH) * _BATCH
+
+
+def _adapted(
+    mixture: Mixture, seen: list[Batch], components: int, rng: np.random.Generator
+) -> Mixture:
     points = np.concatenate([batch.u for batch in seen])
     weight = np.concatenate([_flattened(batch.log_weight) for batch in seen])
     matter = weight > 0.02 * weight.mean()
-    for _ in range(3):
-        mixture = mixture.refitted(points[matter], weight[matter])
+    mixture = mixture.refitted(points[matter], weight[matter], components, 4, rng)
     # A draw with a vast weight has found a thin arm of the posterior: it gets a component.
     scaled = weights.scaled(seen[-1].log_weight)
-    heaviest = np.argsort(scaled)[-2:]
+    heaviest = np.argsort(scaled)[-4:]
     return mixture.covering(seen[-1].u[heaviest[scaled[heaviest] > _VAST * scaled.mean()]])
 
 

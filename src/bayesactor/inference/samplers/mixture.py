@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 from scipy.special import gammaln
 
 _DEGREES = 12  # heavy enough to keep importance weights finite in the tails
@@ -25,7 +26,7 @@ class Mixture(NamedTuple):
         )
         return Mixture(*map(np.concatenate, zip(*scaled, strict=True)))
 
-    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+    def draw(self, count: int, rng: Generator) -> np.ndarray:
         z = rng.standard_normal((count, self.mean.shape[1]))
         z /= np.sqrt(rng.chisquare(_DEGREES, (count, 1)) / _DEGREES)
         parts = np.split(z, rng.multinomial(count, self.weight).cumsum()[:-1])
@@ -35,25 +36,40 @@ class Mixture(NamedTuple):
 
     def densities(self, points: np.ndarray) -> np.ndarray:
         """Of each weighted component, as (components, points)."""
-        count, size = self.mean.shape
-        inverse = np.linalg.inv(self.root)
-        z = (inverse.reshape(-1, size) @ points.T).reshape(count, size, -1)
-        z -= inverse @ self.mean[..., None]
-        squares = np.einsum("kdn,kdn->kn", z, z)
+        return self._densities(_products(points))
+
+    def refitted(
+        self, points: np.ndarray, weights: np.ndarray, count: int, steps: int, rng: Generator
+    ) -> "Mixture":
+        """With `count` components, by expectation–maximisation.
+
+        The weights sum to their effective number.
+        """
+        mixture, products = self, _products(points)
+        for _ in range(steps):
+            mixture = mixture.split(count, rng)._improved(products, weights)
+        return mixture
+
+    def _densities(self, products: np.ndarray) -> np.ndarray:
+        size, inverse = self.mean.shape[1], np.linalg.inv(self.root)
+        whitening = np.concatenate([-inverse @ self.mean[..., None], inverse], axis=2)
+        form = whitening.swapaxes(1, 2) @ whitening / _DEGREES * (2 - np.eye(size + 1))
+        form[:, 0, 0] += 1
+        heights = np.log((form[:, *np.triu_indices(size + 1)] @ products).astype(np.float32))
+        heights *= -(_DEGREES + size) / 2
         log_scale = gammaln((_DEGREES + size) / 2) - gammaln(_DEGREES / 2)
         scale = self.weight * np.exp(log_scale) * np.einsum("kdd->kd", inverse).prod(axis=1)
-        return scale[:, None] * (1 + squares / _DEGREES) ** (-(_DEGREES + size) / 2) + 1e-300
+        return scale[:, None] * np.exp(heights.clip(-80, out=heights), out=heights)
 
-    def refitted(self, points: np.ndarray, weights: np.ndarray) -> "Mixture":
-        """One step of expectation–maximisation; the weights sum to their effective number."""
-        shares = self.densities(points)
+    def _improved(self, products: np.ndarray, weights: np.ndarray) -> "Mixture":
+        shares, size = self._densities(products), self.mean.shape[1] + 1
         shares *= weights / shares.sum(axis=0)
-        mass = shares.sum(axis=1)
-        kept = mass > min(1, mass.max() / 2)
-        shares, mass, root = shares[kept], mass[kept], self.root[kept]
-        mean = shares @ points / mass[:, None]
-        second = (shares[:, None] * points.T) @ points
-        scatter = second - mass[:, None, None] * mean[..., None] * mean[:, None]
+        moments, (row, column) = np.empty((len(shares), size, size)), np.triu_indices(size)
+        moments[:, row, column] = moments[:, column, row] = shares @ products.T
+        kept = moments[:, 0, 0] > min(1, moments[:, 0, 0].max() / 2)
+        moments, root = moments[kept], self.root[kept]
+        mass, mean = moments[:, 0, 0], moments[:, 0, 1:] / moments[:, 0, :1]
+        scatter = moments[:, 1:, 1:] - mass[:, None, None] * mean[..., None] * mean[:, None]
         scatter += _PRIOR_DRAWS * root @ root.swapaxes(1, 2)
         return Mixture.of(mass, mean, scatter / (mass + _PRIOR_DRAWS)[:, None, None])
 
@@ -63,10 +79,10 @@ class Mixture(NamedTuple):
             return self
         root = 0.8 * self.root[self.densities(points).argmax(axis=0)]
         return self.joined(
-            Mixture(np.full(len(points), 1 / len(points)), points, root), 0.03 * len(points)
+            Mixture(np.full(len(points), 1 / len(points)), points, root), 0.02 * len(points)
         )
 
-    def split(self, count: int, rng: np.random.Generator) -> "Mixture":
+    def split(self, count: int, rng: Generator) -> "Mixture":
         """With the heaviest components halved along random directions, until there are `count`."""
         weight, mean, root = (list(part) for part in self)
         while len(weight) < count:
@@ -79,3 +95,9 @@ class Mixture(NamedTuple):
             mean[index] = mean[index] + shift
             root.append(root[index])
         return Mixture(np.array(weight), np.array(mean), np.array(root))
+
+
+def _products(points: np.ndarray) -> np.ndarray:
+    """Of every pair among 1 and the coordinates. Distances and moments are linear in these."""
+    terms = np.vstack([np.ones(len(points)), points.T])
+    return np.concatenate([terms[row] * terms[row:] for row in range(len(terms))])

@@ -49,9 +49,8 @@ class Proposals:
         u = u[np.unique(np.linspace(0, len(u) - 1, _POINTS).astype(int))].astype(float)
         weights = np.full(len(u), 0.25)  # the points are far from independent
         for subject, mixture in enumerate(self.mixtures):
-            for _ in range(5):
-                mixture = mixture.split(_LEARNED, rng).refitted(u[:, subject], weights)
-            self.mixtures[subject] = mixture.split(_LEARNED, rng)
+            fitted = mixture.refitted(u[:, subject], weights, _LEARNED, 5, rng)
+            self.mixtures[subject] = fitted.split(_LEARNED, rng)
         share, mean, root = (np.stack(part, axis=1) for part in zip(*self.mixtures, strict=True))
 
         means, variances = land.hierarchy.moments(*land.parts(population))

@@ -77,8 +77,7 @@ def find_wall(target: Target, centre: np.ndarray) -> Wall | None:
         return None
     if not isinstance(getattr(target.model, "plain", target.model).problem, PowerProblem):
         return None
-    lowest = {name: prior.low for name, prior in design.priors.items()} | target.valuation.constants
-    sharp = max(lowest["alpha"], lowest["gamma"]) <= _SHARP
+    sharp = max(target.exponents(name)[0] for name in ("alpha", "gamma")) <= _SHARP
     straightens = not design.pooled and {"alpha", "asymmetry", "gamma"} & design.blocks.keys()
     if not (sharp or straightens):
         return None
