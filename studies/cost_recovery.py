@@ -44,7 +44,8 @@ KINDS = {
 def outcome(kind, seed):
     actor, values, rivals = KINDS[kind]
     vary, senses = ("sigma", TWO_LEVELS) if kind in WITH_TWO_LEVELS else ("none", {"sigma": 0.1})
-    trials = ba.simulate(actor, values=SHARED | senses | values, seed=seed, **DESIGN)
+    spread = dict.fromkeys(["sigma", *SHARED], 0.3) if kind == "one-level" else {}
+    trials = ba.simulate(actor, values=SHARED | senses | values, spread=spread, seed=seed, **DESIGN)
     options = {"zeros": "set-aside", "quiet": True}
     result = Comparison(
         {cost: ba.fit(trials, cost, vary=vary, **options) for cost in ["quadratic", *rivals]}

@@ -82,14 +82,29 @@ def test_a_part_matches_brute_force(name, cost):
     assert actor.log_likelihood(0.9, RESPONSES) == pytest.approx(expected, abs=0.005)
 
 
+def fast_actor_of(cost, **keywords):
+    actor = actor_of(cost, **keywords)
+    ranges = {name: parameter.default for name, parameter in actor.cost.parameters.items()}
+    actor._model = build_model(actor.cost, ranges, "auto", LADDER[1])
+    return actor
+
+
+@pytest.mark.parametrize("name", ["mixture", "power"])
+def test_the_fast_model_of_another_belief_holds_close_to_giving_up(name):
+    keywords, responses = PARTS[name][0] | {"beta": 0.4}, [0.01, 0.03, 0.1, 0.2, 0.3]
+    exact, fast = (of("power+linear", **keywords) for of in (actor_of, fast_actor_of))
+    assert 0.05 < (exact.simulate(np.full(200, 0.9)).response == 0).mean() < 0.8
+    assert fast.log_likelihood(0.9, responses) == pytest.approx(
+        exact.log_likelihood(0.9, responses), abs=0.05
+    )
+
+
 @pytest.mark.parametrize("name", ["mixture", "power", "gamma", "mixed", "heavy"])
 def test_the_fast_model_of_a_part_matches_brute_force(name):
     actor, slow = (
-        actor_of("power+linear", **PARTS[name][0]),
+        fast_actor_of("power+linear", **PARTS[name][0]),
         BruteForce("power+linear", **PARTS[name][1]),
     )
-    ranges = {name: parameter.default for name, parameter in actor.cost.parameters.items()}
-    actor._model = build_model(actor.cost, ranges, "auto", LADDER[1])
     assert actor.log_likelihood(0.9, RESPONSES) == pytest.approx(
         slow.log_likelihood(0.9, RESPONSES), abs=0.02
     )

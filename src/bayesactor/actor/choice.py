@@ -25,6 +25,7 @@ from bayesactor.solvers.power_problem import PowerProblem
 from bayesactor.solvers.problem import Solver
 
 Ranges = Mapping[str, tuple[float, float]]  # of each parameter; both ends equal if it is fixed
+_SINGLE_NODES = 16  # of a curve; with more, single precision spoils its coefficients
 
 
 def build_model(cost: Cost, ranges: Ranges, solver: str, precision: Precision) -> Model:
@@ -77,7 +78,11 @@ def shipped_network(name: str) -> Network:
 
 
 def _extended_model(cost: Cost, ranges: Ranges, solver: str, precision: Precision) -> Model:
-    parts, plain = cost.parts, build_model(cost.plain, ranges, solver, precision)
+    parts, precise = cost.parts, precision.dtype == "float64"
+    if parts.replaces("belief") and precision.nodes:  # a prior with modes bends the policy
+        nodes = precision.nodes + 6
+        precision = replace(precision, nodes=nodes if precise else min(nodes, _SINGLE_NODES))
+    plain = build_model(cost.plain, ranges, solver, precision)
     model = ExtendedModel(**vars(plain), parts=parts, plain=plain)
     if not parts.replaced:
         return model
@@ -91,14 +96,16 @@ def _extended_model(cost: Cost, ranges: Ranges, solver: str, precision: Precisio
     ):
         table = "line"
     chosen: Solver = ExactSolver()
-    precise = precision.dtype == "float64"
     if smooth and not (plain.searches or precise or solver == "exact"):
         start = (
             replace(plain.solver, polished=False)
             if isinstance(plain.solver, PowerNetworkSolver)
             else plain.solver
         )
-        chosen = MixtureSolver(start, 1 + precision.polished * (1 + precision.nodes // 12))
+        steps = (
+            2 + (precision.crossing_nodes > 5) if precision.polished else parts.replaces("motor")
+        )
+        chosen = MixtureSolver(start, int(steps))
     pieces = 24 if precise else max(4, 2 * precision.crossing_nodes - 2)
     return replace(model, problem=MixtureProblem(base, parts, pieces), solver=chosen, table=table)
 

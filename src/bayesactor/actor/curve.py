@@ -103,18 +103,23 @@ def power_curve(
     values: Values,
     span: Span,
     count: int,
-    bent: bool = True,
+    like: Callable[[Array], Array] | None = None,
 ) -> Curve:
-    """For convex power costs. Without noise their policy is a formula, giving up included."""
+    """For convex power costs. Without noise their policy is a formula, giving up included.
+
+    With another belief, `like` gives the default actor's x that is as close to giving up.
+    """
     belief_sd, alpha, gamma = perceive(values).belief_sd, values["alpha"], values["gamma"]
     case, offset = problem.reduce(jnp.zeros_like(belief_sd), belief_sd, values)
     steepness = (alpha - 1).clip(1e-6)
     power = (gamma - 1) / steepness
-    bends = (power < 0.7) & (alpha > gamma) & bent
+    bends = (power < 0.7) & (alpha > gamma)
     knee = jnp.where(bends, case["effort"] / steepness, -30).clip(-30, 10)
     growth = None if problem.linear else jnp.where(bends, power, 0)
 
     low, high = _reach(values, span, 2)
+    if like:
+        knee = jnp.where(bends, _inverse(like, knee, low - 3, high + 1), knee)
     ends = jnp.stack([jnp.minimum(low, span.response_low), jnp.maximum(high, span.response_high)])
     low, high = _unbent(ends, knee, 0)[0]
     half = (high - low) / 2 + 0.05
@@ -127,9 +132,7 @@ def power_curve(
     price, rate = case["effort"] + (gamma - 1) * (GIVE_UP - offset), alpha - gamma
     edge = jnp.clip(price / jnp.where(abs(rate) > 1e-9, rate, 1e-9), -FAR, FAR)
     idle = jnp.where(rate > -1e-9, -FAR, edge)[None], jnp.where(rate > -1e-9, edge, FAR)[None]
-    return Curve(
-        low + half, half, _through(heights if bent else heights.clip(_LOWEST)), idle, knee, growth
-    )
+    return Curve(low + half, half, _through(heights.clip(_LOWEST)), idle, knee, growth)
 
 
 def general_curve(
@@ -139,12 +142,12 @@ def general_curve(
     span: Span,
     count: int,
     jumps: bool,
+    thorough: bool,
 ) -> Curve:
     """For any cost with a network. Beyond a jump the actor is taken to give up."""
     belief_sd = perceive(values).belief_sd
     ever_acts, knee, rising = problem.onset(belief_sd, values) if jumps else Onset()
-    # An actor who hardly ever acts is too rare for the network, so the finer curves do without it.
-    thorough = solver.polished and knee is not None and count > 6
+    thorough &= knee is not None
 
     def case_at(x: Array) -> Values:
         return problem.reduce(x, belief_sd, values)[0]
@@ -192,6 +195,17 @@ def general_curve(
 def _reach(values: Values, span: Span, sds: float) -> tuple[Array, Array]:
     margin = sds * perceive(values).scatter
     return span.low - margin, span.high + margin
+
+
+def _inverse(rising: Callable[[Array], Array], goal: Array, low: Array, high: Array) -> Array:
+    """By bisection and one step of Newton's method; the nearer end if the goal lies beyond."""
+
+    def halve(step: Array, x: Array) -> Array:
+        return lax.stop_gradient(x + (high - low) / 4 * 0.5**step * jnp.sign(goal - rising(x)))
+
+    x = lax.stop_gradient(lax.fori_loop(0, 9, halve, lax.stop_gradient(low + high) / 2))
+    height, slope = jax.jvp(rising, (x,), (jnp.ones_like(x),))
+    return jnp.clip(x + (goal - height) / lax.stop_gradient(slope).clip(1e-3), low, high)
 
 
 def _unbent(u: Array, knee: Array, growth: Any) -> tuple[Array, Array]:

@@ -31,10 +31,13 @@ class ExtendedModel(Model):
 
     def policy(self, values: Values, span: Span) -> Policy:
         if self.table == "curve" and isinstance(self.problem, MixtureProblem):
-            # Another belief moves the edge of giving up, so no formula holds for it.
-            bent, reach = not self.parts.replaces("belief", "encoding"), self.reach(values, span)
-            problem, count = self.problem.base, self.precision.nodes
-            return power_curve(problem, self.log_action, values, reach, count, bent)
+            problem, count, like = self.problem.base, self.precision.nodes, None
+            if self.parts.replaces("belief", "encoding"):
+                like = partial(
+                    self.problem.like, belief_sd=perceive(values).belief_sd, values=values
+                )
+            reach = self.reach(values, span)
+            return power_curve(problem, self.log_action, values, reach, count, like)
         return super().policy(values, span)
 
     def reach(self, values: Values, span: Span) -> Span:

@@ -33,6 +33,11 @@ class Precision:
     dtype: str = "float32"
     polished: bool = False  # whether a network's answer gets exact Newton steps
 
+    @property
+    def thorough(self) -> bool:
+        """Whether a curve does without the network where an actor hardly ever acts."""
+        return self.polished and self.nodes > 6
+
 
 # A fit starts at the first and moves on until its likelihood agrees with EXACT.
 LADDER = (
@@ -75,7 +80,8 @@ class Model:
         if isinstance(problem, PowerProblem):
             return power_curve(problem, self.log_action, values, span, nodes)
         assert isinstance(problem, GeneralProblem) and isinstance(solver, GeneralNetworkSolver)
-        return general_curve(problem, solver, values, span, nodes, self.table == "cut curve")
+        jumps = self.table == "cut curve"
+        return general_curve(problem, solver, values, span, nodes, jumps, self.precision.thorough)
 
     def log_likelihood(self, table: Policy, values: Values, trials: Observed) -> Array:
         return log_likelihood(self, table, values, trials)

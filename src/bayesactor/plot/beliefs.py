@@ -117,7 +117,7 @@ def bias_sources(fit: Fit, *, ax: Any = None, by: str | None = None) -> Figure:
 
 
 def _belief_and_motor(model: Model, values: Any, log_stimulus: Any) -> tuple[Any, Any]:
-    """The belief's geometric mean, and the mean response over the action."""
+    """The belief's typical stimulus, and the mean response over the action."""
     x = model.mean_x(values, log_stimulus)
     if isinstance(model.problem, MixtureProblem):
         x += model.problem.reduce(x, perceive(values).belief_sd, values)[1]

@@ -16,6 +16,7 @@ from bayesactor.parts.belief import belief_at
 from bayesactor.parts.functions import apply
 from bayesactor.solvers.closed_form import Formula
 from bayesactor.solvers.exact import newton_step, over_cases
+from bayesactor.solvers.power_problem import PowerProblem
 from bayesactor.solvers.problem import FLOOR, Problem, Solver, Values
 
 
@@ -30,13 +31,17 @@ class MixtureProblem:
         return self.base.convex
 
     def reduce(self, x: Array, belief_sd: Array, values: Values) -> tuple[Any, Array]:
-        """The shift counts from the belief's mean log stimulus."""
+        """The shift counts from `mean`, the log median of the log-normal most like the belief."""
         belief: Any = [jnp.ones_like(x)], [x], [belief_sd]
         mean, variance = x, belief_sd**2
         if self.parts.replaces("belief", "encoding"):
             weight, centre, sd = belief = belief_at(self.parts, values, x, self.pieces)
             mean = (weight * centre).sum(axis=0)
             variance = (weight * (sd**2 + (centre - mean) ** 2)).sum(axis=0)
+            if isinstance(self.base, PowerProblem):
+                power = _deciding_power(values)
+                moments = weight * jnp.exp(power * (centre - mean + power * sd**2 / 2))
+                mean += jnp.log(moments.sum(axis=0)) / power - power * variance / 2
         own = {name: value for name, value in values.items() if not name.startswith("_")}
         case = {
             "mean": mean,
@@ -45,6 +50,11 @@ class MixtureProblem:
             "values": own,
         }
         return case, mean - x
+
+    def like(self, x: Array, belief_sd: Array, values: Values) -> Array:
+        """The x at which the default actor is as close to giving up, under a power cost."""
+        case, _ = self.reduce(x, belief_sd, values)
+        return case["mean"] + _deciding_power(values) * (case["variance"] - belief_sd**2) / 2
 
     def value(self, shift: Array, case: Any) -> Array:
         weight, local, plain, _ = self._pairs(shift, case)
@@ -70,7 +80,7 @@ class MixtureProblem:
         )
 
     def nearest(self, case: Any) -> tuple[Values, Array]:
-        """The default actor's case with the same means and variances, and its shift's offset."""
+        """The default actor's case that is most like this one, and its shift's offset."""
         shift, sd = motor_moments(self.parts, case["values"], case["mean"])
         plain, offset = self.base.reduce(
             case["mean"], jnp.sqrt(case["variance"]), case["values"] | {"sigma_r": sd}
@@ -109,14 +119,19 @@ class MixtureSolver(Formula):
         plain, offset = problem.nearest(case)
         start = self.base.solve(problem.base, plain)
         step, shift = (
-            partial(over_cases, partial(newton_step, problem)),
+            partial(over_cases, partial(newton_step, problem, close=self.steps > 1)),
             jnp.where(start > FLOOR, start + offset, FLOOR),
         )
         if self.steps > 1:
             # From so close, the last step's gradient is that of the solution.
             fixed, shift = lax.stop_gradient((case, shift))
             shift = lax.fori_loop(1, self.steps, lambda _, at: step(fixed, at), shift)
-        return step(case, shift)
+        return step(case, shift) if self.steps else shift
+
+
+def _deciding_power(values: Values) -> Array:
+    """The belief's moment of this order says when to give up, and for `quadratic` all else too."""
+    return (values["alpha"] - 1).clip(0.02)
 
 
 def motor_mixture(parts: Parts, values: Values, log_action: Array) -> tuple[Array, Array, Array]:
