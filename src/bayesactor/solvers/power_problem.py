@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -29,9 +30,8 @@ class PowerProblem:
         asymmetry, sigma_r = values["asymmetry"], values["sigma_r"]
         variance = belief_sd**2 + sigma_r**2
         offset = alpha * belief_sd**2
-        price = jnp.where(beta < 1, 1 - beta, 1) * gamma / (2 * (1 - asymmetry) * beta * alpha)
         effort = (
-            jnp.log(price)
+            log_price(values, jnp)
             + (gamma - alpha) * (x - tilt * offset)
             + gamma * offset
             + ((gamma * sigma_r) ** 2 - alpha * offset - variance) / 2
@@ -64,6 +64,12 @@ class PowerProblem:
 
     def spread(self, case: Values) -> Array:
         return case["spread"]
+
+
+def log_price(values: Values, xp: Any) -> Any:
+    """Of effort against an undershoot, at a belief of 1 and without noise."""
+    beta, under = values["beta"], 2 * (1 - values["asymmetry"]) * values["alpha"]
+    return xp.log(xp.where(beta < 1, 1 - beta, 1) * values["gamma"] / (under * beta))
 
 
 def _moments(mean: Array, sd: Array, power: Array, count: int) -> tuple[Array, Array]:

@@ -112,25 +112,33 @@ class Bend(NamedTuple):
         self, model: Model, valuation: Valuation, cells: CellMap, u: Array
     ) -> tuple[Array, Array]:
         """Also the log of the change in each subject's volume, which shears leave as it is."""
-        log_volume = jnp.zeros(len(u))
+        move, log_volume = 0 * u, jnp.zeros(len(u))
         if self.wall:
             values_at = partial(self._values, valuation, cells)
-            u, log_volume = self.wall.opened(model, values_at, cells, u)
-        return self._sheared(model, valuation, cells, u), log_volume
+            move, log_volume = self.wall.opened(values_at, cells, u - self.centre)
+        return self._sheared(model, valuation, cells, u, u + move), log_volume
 
     def u(self, model: Model, valuation: Valuation, cells: CellMap, b: Array) -> Array:
         """The inverse. A triangular map is undone one block at a time."""
-        u = lax.fori_loop(0, 3, lambda _, u: u + b - self._sheared(model, valuation, cells, u), b)
         values_at = partial(self._values, valuation, cells)
-        return self.wall.closed(model, values_at, cells, u) if self.wall else u
+        back = self.wall.closed(values_at, cells, b - self.centre) if self.wall else 0
 
-    def _values(self, valuation: Valuation, cells: CellMap, b: Array) -> dict[str, Any]:
-        return valuation.values(cells.t(b, self.effects), jnp)
+        def undo(_: int, u: Array) -> Array:
+            return u + b - self._sheared(model, valuation, cells, u, u - back)
 
-    def _sheared(self, model: Model, valuation: Valuation, cells: CellMap, u: Array) -> Array:
+        return lax.fori_loop(0, 3, undo, b + back)
+
+    def _values(self, valuation: Valuation, cells: CellMap, offset: Array) -> dict[str, Any]:
+        return valuation.values(cells.t(self.centre + offset, self.effects), jnp)
+
+    def _sheared(
+        self, model: Model, valuation: Valuation, cells: CellMap, u: Array, start: Array
+    ) -> Array:
+        """So that the landmarks are linear in u, whatever the wall has made of it."""
+
         def shear(b: Array, step: Shears) -> tuple[Array, None]:
             offset = times(step.projection, u - self.centre)
-            values = self._values(valuation, cells, self.centre + offset + b - u)
+            values = self._values(valuation, cells, offset + b - u)
             marks = model.landmarks(values, self.anchor)
             linear = (step.slope * offset[cells.subject]).sum(-1)
             leverage = jnp.where(step.landmark == _LEVEL, step.leverage / marks[3], 1)
@@ -139,7 +147,7 @@ class Bend(NamedTuple):
                 moves, cells.subject, len(b), indices_are_sorted=True
             ), None
 
-        return u if self.shears is None else lax.scan(shear, u, self.shears)[0]
+        return start if self.shears is None else lax.scan(shear, start, self.shears)[0]
 
     def effects_shift(self, displacement: Array) -> Array:
         return (self.follow * displacement[..., None]).sum(axis=(0, 1))
@@ -169,7 +177,7 @@ def find_bend(target: Target, pilot: Pilot) -> Bend:
         pilot.main.b,
         pilot.effects,
         target.points.anchor,
-        find_wall(target, pilot.main.b),
+        find_wall(target, pilot.main.b, pilot.effects),
         shears,
         follow,
     )

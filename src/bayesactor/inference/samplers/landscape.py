@@ -44,10 +44,7 @@ def lay_out(target: Target, pilot: Pilot) -> tuple[Landscape, Proposals]:
     )
     centre, follow = by_subject(bend.centre), by_subject(bend.follow)
     wall = bend.wall and bend.wall._replace(
-        centre=centre,
-        x=by_cell(bend.wall.x),
-        share=by_cell(bend.wall.share, fill=0),
-        sharp=by_cell(bend.wall.sharp),
+        cells=by_cell(bend.wall.cells, fill=0), modes=jax.tree.map(by_subject, bend.wall.modes)
     )
     bend = Bend(centre, bend.effects, by_cell(bend.anchor), wall, shears, follow)
 

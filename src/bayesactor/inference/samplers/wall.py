@@ -1,8 +1,8 @@
-"""Coordinates for `beta`, which matters only through the price of effort (docs/numerics.md).
+"""Coordinates for `beta`, which matters only through the undershoot it causes (docs/numerics.md).
 
-With `alpha` and `gamma` near 1, the undershoot grows without bound as that price nears 1. The last
-stretch of `beta` before this wall is drawn out. For a lone subject, the curved ridge on which the
-price stays the same is also straightened, since importance sampling would miss its ends.
+A weak effort's undershoot is proportional to its price; a strong one's goes with the price to the
+power 1/(alpha - 1). With `alpha` near 1 that is a wall. The coordinate follows the log undershoot
+in both cases, and is the same as `beta`'s own around each subject's mode.
 """
 
 from collections.abc import Callable
@@ -13,85 +13,122 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from bayesactor.actor.model import Model
 from bayesactor.inference.coefficients import CellMap
 from bayesactor.inference.target import Target
-from bayesactor.solvers.power_problem import PowerProblem
+from bayesactor.parts.perception import perceive
+from bayesactor.solvers.power_problem import PowerProblem, log_price
 from bayesactor.solvers.problem import Values
 
-_REACH = 0.4  # of the bend, in t
 _SHARP = 1.5  # no wall is sharp if an exponent stays above this
+_SHAPES = ("alpha", "asymmetry", "gamma")
+_ACTING = 0.25  # share of its trials; a subject with fewer may lie beyond the wall
+_NUDGE = 1e-4
+_NEWTON_STEPS = 12
+
+
+class Cells(NamedTuple):
+    response: Any  # the typical one, in logs
+    log_noise: Any  # the undershoot from which an effort is strong
+    sharp: Any  # whether to draw `beta` out
+    share: Any  # in its subject
+
+    def measured(self, values: Values, xp: Any) -> Any:
+        """Their parts in the log of noise over undershoot if effort is weak, and in the squeeze."""
+        alpha, gamma = values["alpha"], values["gamma"]
+        distance = self.sharp * (alpha - 1) * self.log_noise - log_price(values, xp)
+        distance -= (gamma - alpha) * self.response
+        squeeze = self.sharp * (0.98 - abs(alpha - 1) - 0.3 * abs(gamma - 1))
+        return xp.stack([distance, squeeze], axis=-1) * self.share[:, None]
+
+
+class Modes(NamedTuple):
+    """For each subject."""
+
+    place: Any  # the log of noise over undershoot
+    log_slope: Any  # of `beta`'s t in that place
+    ridge: Any  # for each coefficient, how far `beta`'s t must fall to keep the place
+    straightened: Any  # how much of that ridge's curve is taken out
 
 
 class Wall(NamedTuple):
-    centre: Any  # each subject's coefficients at its mode
-    x: Any  # each cell's typical belief
-    share: Any  # of each cell in its subject
-    sharp: Any  # for each cell, whether to draw `beta` out
+    cells: Cells
+    modes: Modes
     direction: Any  # 1 for the coefficient of `beta`
-    straightens: Any  # None if not, which then costs no time
+    shapes: Any  # 1 for those of the cost's other parameters, on which alone the wall depends
 
     def opened(
-        self, model: Model, values_at: Callable[[Array], Values], cells: CellMap, u: Array
+        self, values_at: Callable[[Array], Values], cells: CellMap, offset: Array
     ) -> tuple[Array, Array]:
-        """From u. Also the log of the change in volume."""
-        distance, squeeze, bow = self._measured(model, values_at, cells, u)
-        move, slope = _drawn_out(distance - bow, squeeze)
-        return u + (move - bow)[:, None] * self.direction, jnp.log(slope)
+        """How far u moves, given its offset from the modes; the log of the change in volume."""
+        distance, squeeze, lead = self._measured(values_at, cells, offset)
+        own = (offset * self.direction).sum(axis=1)
+        place = self.modes.place + (own + lead) * jnp.exp(-self.modes.log_slope)
+        reached, slope = _drawn_out(place, squeeze, jnp)
+        move = reached - distance - own
+        return move[:, None] * self.direction, jnp.log(slope) - self.modes.log_slope
 
-    def closed(
-        self, model: Model, values_at: Callable[[Array], Values], cells: CellMap, b: Array
-    ) -> Array:
-        """The inverse, by Newton's method."""
-        distance, squeeze, bow = self._measured(model, values_at, cells, b)
-
-        def newton(_: int, back: Array) -> Array:
-            move, slope = _drawn_out(distance + back, squeeze)
-            return back - (back + move) / slope
-
-        return b + (lax.fori_loop(0, 12, newton, 0 * distance) + bow)[:, None] * self.direction
+    def closed(self, values_at: Callable[[Array], Values], cells: CellMap, offset: Array) -> Array:
+        """The move back, given b's offset."""
+        distance, squeeze, lead = self._measured(values_at, cells, offset)
+        own = (offset * self.direction).sum(axis=1)
+        goal = distance + own
+        place = lax.fori_loop(0, _NEWTON_STEPS, lambda _, at: _nearer(at, goal, squeeze, jnp), goal)
+        move = (place - self.modes.place) * jnp.exp(self.modes.log_slope) - lead - own
+        return move[:, None] * self.direction
 
     def _measured(
-        self, model: Model, values_at: Callable[[Array], Values], cells: CellMap, u: Array
-    ) -> tuple[Array, Array, Any]:
-        """The distance from the wall, how far to squeeze, and the distance's nonlinear part."""
-
-        def at(offset: Array) -> Array:
-            values = {**values_at(self.centre + offset), "sigma_r": 0 * self.x}
-            case, _ = getattr(model, "plain", model).problem.reduce(self.x, 0 * self.x, values)
-            bluntness = (abs(case["alpha"] - 1) + abs(case["gamma"] - 1)) / 2 + 0.01
-            by_cell = jnp.stack([-case["effort"], self.sharp * jnp.exp(-bluntness)]) * self.share
-            return jax.ops.segment_sum(by_cell.T, cells.subject, len(u), indices_are_sorted=True).T
-
-        others, bow = (u - self.centre) * (1 - self.direction), jnp.zeros(len(u))
-        distance, squeeze = at(others)
-        if self.straightens is not None:
-            bow = distance - jnp.add(*jax.jvp(at, (0 * others,), (others,)))[0]
-        return distance + ((u - self.centre) * self.direction).sum(axis=1), squeeze, bow
+        self, values_at: Callable[[Array], Values], cells: CellMap, offset: Array
+    ) -> tuple[Array, Array, Array]:
+        by_cell = self.cells.measured(values_at(offset * self.shapes), jnp)
+        distance, squeeze = jax.ops.segment_sum(
+            by_cell, cells.subject, len(offset), indices_are_sorted=True
+        ).T
+        curved = distance - _drawn_out(self.modes.place, squeeze, jnp)[0]
+        straight = (offset * self.modes.ridge).sum(axis=1)
+        return distance, squeeze, curved + self.modes.straightened * (straight - curved)
 
 
-def find_wall(target: Target, centre: np.ndarray) -> Wall | None:
+def find_wall(target: Target, centre: np.ndarray, effects: np.ndarray) -> Wall | None:
     """Only under its default link does `beta`'s t measure the distance from the wall."""
-    design, subject = target.design, target.cell_map.subject
+    design, points, subject = target.design, target.points, target.cell_map.subject
     if "beta" not in design.blocks or design.priors["beta"].table is not None:
         return None
     if not isinstance(getattr(target.model, "plain", target.model).problem, PowerProblem):
         return None
+    unit = np.eye(centre.shape[1])
+    shapes = sum((unit[design.own_columns(name)].sum(axis=0) for name in _SHAPES), 0 * unit[0])
     sharp = max(target.exponents(name)[0] for name in ("alpha", "gamma")) <= _SHARP
-    straightens = not design.pooled and {"alpha", "asymmetry", "gamma"} & design.blocks.keys()
-    if not (sharp or straightens):
+    if not (sharp or (shapes.any() and not design.pooled)):
         return None
-    return Wall(
-        centre,
-        target.points.anchor.stimulus,
-        1 / np.bincount(subject)[subject],
-        sharp & ~target.gave_up[subject],
-        np.eye(centre.shape[1])[design.own_columns("beta")[0]],
-        np.ones(()) if straightens else None,
-    )
+
+    nudges = _NUDGE * np.vstack([0 * shapes, unit * shapes])
+    values = target.valuation.values(target.cell_map.t(centre + nudges[:, None], effects))
+    noise = 1.25 * np.hypot(perceive(values).belief_sd, values["sigma_r"])[0]
+    excess = points.count * (~points.observed.gave_up - _ACTING)
+    acts = target.subject_sums(points.cell_sums(excess))[subject] > 0
+    share = 1 / np.bincount(subject)[subject]
+    cells = Cells(points.anchor.response, np.log(noise.clip(0.02, 1)), sharp * acts * 1.0, share)
+
+    distance, squeeze = np.moveaxis(target.subject_sums(cells.measured(values, np), axis=1), -1, 0)
+    place = distance[0]
+    for _ in range(_NEWTON_STEPS):
+        place = _nearer(place, distance[0], squeeze[0], np)
+    reached, slope = _drawn_out(place, squeeze, np)
+    # For a lone subject, importance sampling would miss the ends of even a weak effort's ridge.
+    strong = _strength(place, np) * (squeeze[0] != 0) if design.pooled else np.ones_like(place)
+    modes = Modes(place, np.log(slope[0]), (distance - reached)[1:].T / _NUDGE, strong)
+    return Wall(cells, modes, unit[design.own_columns("beta")[0]], shapes)
 
 
-def _drawn_out(distance: Array, squeeze: Array) -> tuple[Array, Array]:
-    """How far `beta` moves, and the slope of where it ends up."""
-    beyond = -distance / _REACH
-    return squeeze * _REACH * jax.nn.softplus(beyond), 1 - squeeze * jax.nn.sigmoid(beyond)
+def _strength(place: Any, xp: Any) -> Any:
+    return (1 - xp.tanh(place)) / 2
+
+
+def _drawn_out(place: Any, squeeze: Any, xp: Any) -> tuple[Any, Any]:
+    """The distance that leads to this place, and its slope."""
+    return place + squeeze * xp.logaddexp(0, -2 * place) / 2, 1 - squeeze * _strength(place, xp)
+
+
+def _nearer(place: Any, distance: Any, squeeze: Any, xp: Any) -> Any:
+    reached, slope = _drawn_out(place, squeeze, xp)
+    return place + (distance - reached) / slope
