@@ -49,11 +49,9 @@ def marginal_and_curvature(problem: Problem, case: Values, shift: Array) -> tupl
     return jax.jvp(lambda at: problem.marginal(at, case), (shift,), (jnp.ones_like(shift),))
 
 
-def newton_step(problem: Problem, case: Values, shift: Array, close: bool = True) -> Array:
-    """From `close` to the minimum, the gradient can do without the costly one of the curvature."""
+def newton_step(problem: Problem, case: Values, shift: Array) -> Array:
     shift = shift.astype(float)
     marginal, curvature = marginal_and_curvature(problem, case, jnp.where(shift > FLOOR, shift, 0))
-    curvature = lax.stop_gradient(curvature) if close else curvature
     step = (-marginal / curvature.clip(1e-12)).clip(-0.1, 0.1)
     return jnp.where(shift > FLOOR, shift + step, FLOOR)
 

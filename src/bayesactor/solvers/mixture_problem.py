@@ -119,7 +119,7 @@ class MixtureSolver(Formula):
         plain, offset = problem.nearest(case)
         start = self.base.solve(problem.base, plain)
         step, shift = (
-            partial(over_cases, partial(newton_step, problem, close=self.steps > 1)),
+            partial(over_cases, partial(newton_step, problem)),
             jnp.where(start > FLOOR, start + offset, FLOOR),
         )
         if self.steps > 1:

@@ -23,7 +23,7 @@ _SHARP = 1.5  # no wall is sharp if an exponent stays above this
 _SHAPES = ("alpha", "asymmetry", "gamma")
 _ACTING = 0.25  # share of its trials; a subject with fewer may lie beyond the wall
 _NUDGE = 1e-4
-_NEWTON_STEPS = 12
+_NEWTON_STEPS = 16
 
 
 class Cells(NamedTuple):
@@ -37,7 +37,7 @@ class Cells(NamedTuple):
         alpha, gamma = values["alpha"], values["gamma"]
         distance = self.sharp * (alpha - 1) * self.log_noise - log_price(values, xp)
         distance -= (gamma - alpha) * self.response
-        squeeze = self.sharp * (0.98 - abs(alpha - 1) - 0.3 * abs(gamma - 1))
+        squeeze = self.sharp * (0.998 - abs(alpha - 1) - 0.3 * abs(gamma - 1))
         return xp.stack([distance, squeeze], axis=-1) * self.share[:, None]
 
 
@@ -115,18 +115,23 @@ def find_wall(target: Target, centre: np.ndarray, effects: np.ndarray) -> Wall |
         place = _nearer(place, distance[0], squeeze[0], np)
     reached, slope = _drawn_out(place, squeeze, np)
     # For a lone subject, importance sampling would miss the ends of even a weak effort's ridge.
-    strong = _strength(place, np) * (squeeze[0] != 0) if design.pooled else np.ones_like(place)
+    strength = (1 - _drawn_out(place, 1, np)[1]) * (squeeze[0] != 0)
+    strong = strength if design.pooled else np.ones_like(place)
     modes = Modes(place, np.log(slope[0]), (distance - reached)[1:].T / _NUDGE, strong)
     return Wall(cells, modes, unit[design.own_columns("beta")[0]], shapes)
 
 
-def _strength(place: Any, xp: Any) -> Any:
-    return (1 - xp.tanh(place)) / 2
-
-
 def _drawn_out(place: Any, squeeze: Any, xp: Any) -> tuple[Any, Any]:
-    """The distance that leads to this place, and its slope."""
-    return place + squeeze * xp.logaddexp(0, -2 * place) / 2, 1 - squeeze * _strength(place, xp)
+    """The distance that leads to this place, and its slope.
+
+    An absolute error's pull is an error function of the undershoot; this is Pólya's form of it.
+    """
+    inside = place.clip(-2, 8)
+    square = xp.exp(-2 * inside)
+    pull = -xp.expm1(-square)
+    distance = (place - 8).clip(0) - xp.log(pull) / 2
+    slope = square * xp.exp(-square) / pull
+    return place + squeeze * (distance - place), 1 + squeeze * (slope - 1)
 
 
 def _nearer(place: Any, distance: Any, squeeze: Any, xp: Any) -> Any:
