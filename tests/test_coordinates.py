@@ -9,18 +9,24 @@ from scipy.special import expit
 import bayesactor as ba
 from bayesactor.inference import accuracy
 from bayesactor.inference.request import study_from
-from bayesactor.inference.samplers.coordinates import Chart, find_bend
-from bayesactor.inference.samplers.pilot import Quadratic, find_pilot
+from bayesactor.inference.samplers.coordinates import Chart, bent_draws, find_bend
+from bayesactor.inference.samplers.pilot import Quadratic, find_pilot, posterior_precision
 from bayesactor.inference.samplers.transport import Transport
 from bayesactor.inference.target import Target
 
 
-def test_the_bend_reports_its_volume_and_can_be_undone():
-    cost, values = "asymmetric_absolute+linear", {"beta": 0.55, "asymmetry": 0.5}
-    study = study_from(ba.simulate(cost, stimuli=[1, 2, 4], repeats=10, values=values), cost, {})
+def strong_effort(cost, values, repeats, **options):
+    trials = ba.simulate(cost, stimuli=[1, 2, 4], repeats=repeats, values=values)
+    study = study_from(trials, cost, {"zeros": "gave-up", **options})
     target = Target.of(study, accuracy.ladder(study)[0])
-    bend = find_bend(target, find_pilot(target))
-    given = target.model, target.valuation, target.cell_map
+    return target, find_bend(target, find_pilot(target))
+
+
+def test_the_bend_reports_its_volume_and_can_be_undone():
+    values = {"beta": 0.6, "asymmetry": 0.5, "alpha": 1.2}
+    sharp = {"alpha": "Uniform(1, 1.4)"}
+    target, bend = strong_effort("asymmetric_power+linear", values, 10, prior=sharp)
+    given = target.model, jax.device_put(target.valuation), target.cell_map
 
     def facts(u):
         b, log_volume = bend.b(*given, u)
@@ -32,6 +38,26 @@ def test_the_bend_reports_its_volume_and_can_be_undone():
     assert log_volume.min() < -0.5
     assert log_volume == pytest.approx(np.linalg.slogdet(jacobian[:, :, 0])[1], abs=2e-3)
     assert back == pytest.approx(u, abs=5e-3)
+
+
+def test_the_level_is_linear_in_the_coordinates_along_the_wall():
+    """Thousands of trials pin it to a few thousandths, so any curve in it would stall a chain."""
+    values = {
+        "beta": 0.45,
+        "alpha": 1.4,
+        "sigma": 0.15,
+        "sigma_0": 0.15,
+        "mu_0": 4,
+        "sigma_r": 0.03,
+    }
+    target, bend = strong_effort("power+linear", values, 300)
+    mode, alpha = find_pilot(target).main, target.design.own_columns("alpha")[0]
+    covariance = np.linalg.inv(posterior_precision(mode, target.hierarchy.own_variance))[0]
+    along = covariance[alpha] / covariance[alpha, alpha]
+    u = bend.centre + np.linspace(-1, 1, 5)[:, None, None] * along
+    b, _ = bent_draws(target.model, bend, target.valuation, target.cell_map, u)
+    straight, bent = (mode.value - target.log_likelihoods(own, np.zeros(0)) for own in (u, b))
+    assert straight.max() > 20 and bent.max() < 3
 
 
 def test_a_thin_curved_ridge_is_sampled_to_its_ends(monkeypatch):

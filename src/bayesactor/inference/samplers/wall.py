@@ -35,7 +35,7 @@ class Cells(NamedTuple):
     def measured(self, values: Values, xp: Any) -> Any:
         """Their parts in the log of noise over undershoot if effort is weak, and in the squeeze."""
         alpha, gamma = values["alpha"], values["gamma"]
-        distance = self.sharp * (alpha - 1) * self.log_noise - log_price(values, xp)
+        distance = (alpha - 1) * self.log_noise - log_price(values, xp)
         distance -= (gamma - alpha) * self.response
         squeeze = self.sharp * (0.998 - abs(alpha - 1) - 0.3 * abs(gamma - 1))
         return xp.stack([distance, squeeze], axis=-1) * self.share[:, None]
@@ -98,16 +98,18 @@ def find_wall(target: Target, centre: np.ndarray, effects: np.ndarray) -> Wall |
     unit = np.eye(centre.shape[1])
     shapes = sum((unit[design.own_columns(name)].sum(axis=0) for name in _SHAPES), 0 * unit[0])
     sharp = max(target.exponents(name)[0] for name in ("alpha", "gamma")) <= _SHARP
-    if not (sharp or (shapes.any() and not design.pooled)):
+    if not (sharp or shapes.any()):
         return None
 
     nudges = _NUDGE * np.vstack([0 * shapes, unit * shapes])
     values = target.valuation.values(target.cell_map.t(centre + nudges[:, None], effects))
     noise = 1.25 * np.hypot(perceive(values).belief_sd, values["sigma_r"])[0]
     excess = points.count * (~points.observed.gave_up - _ACTING)
-    acts = target.subject_sums(points.cell_sums(excess))[subject] > 0
+    acts = target.subject_sums(points.cell_sums(excess)) > 0
     share = 1 / np.bincount(subject)[subject]
-    cells = Cells(points.anchor.response, np.log(noise.clip(0.02, 1)), sharp * acts * 1.0, share)
+    cells = Cells(
+        points.anchor.response, np.log(noise.clip(0.02, 1)), 1.0 * sharp * acts[subject], share
+    )
 
     distance, squeeze = np.moveaxis(target.subject_sums(cells.measured(values, np), axis=1), -1, 0)
     place = distance[0]
@@ -115,8 +117,7 @@ def find_wall(target: Target, centre: np.ndarray, effects: np.ndarray) -> Wall |
         place = _nearer(place, distance[0], squeeze[0], np)
     reached, slope = _drawn_out(place, squeeze, np)
     # For a lone subject, importance sampling would miss the ends of even a weak effort's ridge.
-    strength = (1 - _drawn_out(place, 1, np)[1]) * (squeeze[0] != 0)
-    strong = strength if design.pooled else np.ones_like(place)
+    strong = acts * (1 - _drawn_out(place, 1, np)[1]) if design.pooled else np.ones_like(place)
     modes = Modes(place, np.log(slope[0]), (distance - reached)[1:].T / _NUDGE, strong)
     return Wall(cells, modes, unit[design.own_columns("beta")[0]], shapes)
 
