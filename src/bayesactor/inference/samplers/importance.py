@@ -24,6 +24,8 @@ _ROUNDS = (
     *[(4, 18, 0.12)] * 5,
     *[(8, 28, 0.05)] * 2,
 )
+_SLOW_ROUNDS = 7  # for a model that takes milliseconds for each draw
+_SWEEPS = {False: 24, True: 10}  # of the walkers at least, by whether the model is that slow
 _WALKERS_COMPONENTS = 16
 _NUDGE = 0.01
 _VAST = 12  # times the mean weight
@@ -80,10 +82,10 @@ class ImportanceSampler:
         No batch on the full trials is ever discarded, since a vast weight in it means real mass.
         If the weights stay uneven, the draws that they pick walk on instead.
         """
-        mixture, calm, worth = self.start, 0, 0.0
+        mixture, calm, worth, slow = self.start, 0, 0.0, self.target.model.slow
         seen: list[Batch] = []
         kept: list[Batch] = []
-        for batches, components, enough in _ROUNDS:
+        for batches, components, enough in _ROUNDS[: _SLOW_ROUNDS if slow else None]:
             seen = [*seen[-4:], self._batch(self.sketch, mixture, batches * _BATCH, rng)]
             efficiency = weights.scaled(seen[-1].log_weight).mean()
             calm = calm + 1 if efficiency > enough else 0
@@ -95,7 +97,7 @@ class ImportanceSampler:
                     return weighted
                 seen.append(kept[-1])
             mixture = _adapted(mixture, seen, components, rng)
-        return self._walked(mixture, kept, _in_batches(walkers), rng)
+        return self._walked(mixture, kept, _in_batches(walkers / (1 + slow)), rng)
 
     def _walked(
         self, mixture: Mixture, kept: list[Batch], count: int, rng: np.random.Generator
@@ -108,7 +110,8 @@ class ImportanceSampler:
         kept = [*kept, self._batch(self.target, mixture, 6 * count, rng)]
         places = weights.resampled(_truncated(_pooled(kept).log_weight), count, rng)
         starts = np.concatenate([batch.u for batch in kept])[places]
-        u = walked(starts, lambda u: self._heights(self.target, u)[1], proposal_for, rng)
+        sweeps = _SWEEPS[self.target.model.slow]
+        u = walked(starts, lambda u: self._heights(self.target, u)[1], proposal_for, sweeps, rng)
         return None if u is None else Weighted(self._bent(u)[0], np.zeros(count))
 
     def _defended(self, mixture: Mixture) -> Mixture:

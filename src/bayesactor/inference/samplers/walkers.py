@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesactor.inference.samplers.mixture import Mixture
 
-_SWEEPS = (24, 48)  # at least and at most
+_MOST_SWEEPS = 48
 _REFIT = 3  # sweeps after which the proposal follows the walkers
 _RENEWED = (0.75, 0.9)  # the share of walkers with two jumps behind them: needed, and enough
 _STRIDES = (0.03, 0.6)  # of a step, relative to the distance between two other walkers
@@ -16,6 +16,7 @@ def walked(
     u: np.ndarray,
     log_density: Callable[[np.ndarray], np.ndarray],
     proposal_for: Callable[[np.ndarray], Mixture],
+    least_sweeps: int,
     rng: np.random.Generator,
 ) -> np.ndarray | None:
     """From roughly right draws to right ones, by jumps and by short steps.
@@ -30,7 +31,7 @@ def walked(
         u[accepted], height[accepted] = fresh[accepted], new_height[accepted]
         return accepted
 
-    for sweep in range(_SWEEPS[1]):
+    for sweep in range(_MOST_SWEEPS):
         if sweep % _REFIT == 0:
             proposal = proposal_for(u)
         fresh = rng.permutation(proposal.draw(len(u), rng))
@@ -38,6 +39,6 @@ def walked(
         jumps += move(fresh, back - forth)
         stride = np.exp(rng.uniform(np.log(_STRIDES[0]), np.log(_STRIDES[1]), len(u)))[:, None]
         move(u + stride * (rng.permutation(u) - rng.permutation(u)), 0)
-        if sweep >= _SWEEPS[0] and (jumps >= 2).mean() >= _RENEWED[1]:
+        if sweep >= least_sweeps and (jumps >= 2).mean() >= _RENEWED[1]:
             break
     return u if (jumps >= 2).mean() >= _RENEWED[0] else None
