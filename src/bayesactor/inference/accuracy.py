@@ -17,6 +17,7 @@ from bayesactor.trials.grid import Grid
 TOLERANCE = 0.2
 _MANY_TRIALS = 1000  # of one subject, which can notice the error of a network alone
 _WILD = 1.5  # motor noise that can by itself make an actor give up, which curves leave out
+_HOPELESS = 40  # below a typical draw's log-likelihood; how far below then does not matter
 _CHECKED_CELLS = 400  # cells times draws, within the bounds below
 _CHECKED_DRAWS = (8, 16)
 
@@ -60,8 +61,9 @@ class ExactCheck:
 
     def errors(self, model: Model) -> np.ndarray:
         """Of each subject."""
-        exact = self.smooth if model.table == "curve" else self.models[-1]
-        return (self._evaluated(model) - self._evaluated(exact)).std(axis=0, ddof=1)
+        exact = self._evaluated(self.smooth if model.table == "curve" else self.models[-1])
+        floor = np.median(exact, axis=0) - _HOPELESS
+        return (self._evaluated(model).clip(floor) - exact.clip(floor)).std(axis=0, ddof=1)
 
     def error(self, model: Model) -> float:
         return float(self.errors(model).max())
