@@ -102,12 +102,16 @@ def _extended_model(cost: Cost, ranges: Ranges, solver: str, precision: Precisio
             if isinstance(plain.solver, PowerNetworkSolver)
             else plain.solver
         )
-        steps = (
-            2 + (precision.crossing_nodes > 5) if precision.polished else parts.replaces("motor")
-        )
-        chosen = MixtureSolver(start, int(steps))
+        chosen = MixtureSolver(start, _newton_steps(cost, precision))
     pieces = 24 if precise else max(4, 2 * precision.crossing_nodes - 2)
     return replace(model, problem=MixtureProblem(base, parts, pieces), solver=chosen, table=table)
+
+
+def _newton_steps(cost: Cost, precision: Precision) -> int:
+    other_motor = cost.parts.replaces("motor")
+    if precision.polished and (other_motor or cost.name.partition("+")[0] != "quadratic"):
+        return 2 + (precision.crossing_nodes > 5)
+    return int(other_motor)  # a quadratic error needs nothing but the belief's mean
 
 
 def _power_model(cost: Cost, ranges: Ranges, solver: str, precision: Precision) -> Model:
