@@ -143,13 +143,12 @@ class _Likelihood:
         self.error = float(np.hypot(self.check.error(self.model), self.of_coreset))
 
     def corrected(self, judged: _Judged) -> _Judged:
-        """With this error; or reweighted, if that spares sampling with a slow model."""
-        needs_slow = not self.error <= TOLERANCE and self.check.better_than(self.model).slow
-        if needs_slow and not self.model.slow and self.of_coreset <= _CORESET_TOLERANCE:
-            better = reweighted(self.study, self.check, judged.draws, self.chains.rng)
-            if better:
-                error = float(np.hypot(better.error, self.of_coreset))
-                return _Judged.of(self.study, better.draws, better.model)._replace(error=error)
+        """With this error; or reweighted, if that spares sampling again."""
+        if not (self.error <= TOLERANCE or self.model.slow):
+            rng, coreset = self.chains.rng, self.chains.coreset
+            if better := reweighted(self.study, self.check, judged.draws, rng, coreset):
+                mended = _Judged.of(self.study, better.draws, better.model)
+                return mended._replace(error=better.error)
         return judged._replace(error=self.error)
 
     def mend(self, slow_too: bool) -> None:
@@ -167,4 +166,4 @@ class _Likelihood:
         chains.retune()
 
     def _coreset_error(self, draws: Draws) -> float:
-        return float(coreset_errors(self.chains.target, self.chains.coreset, draws).std(0).max())
+        return float(coreset_errors(self.chains.target, self.chains.coreset, draws).max())

@@ -1,6 +1,5 @@
-"""Draws under a fast likelihood, turned into draws under one that is too slow to sample with."""
+"""Draws under a fast likelihood, turned into draws under a finer one without sampling again."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ from bayesactor.actor.model import Model
 from bayesactor.inference.accuracy import TOLERANCE, ExactCheck
 from bayesactor.inference.coefficients import Draws
 from bayesactor.inference.diagnostics import MAX_PARETO_K
+from bayesactor.inference.samplers.coreset import Coreset, coreset_errors
 from bayesactor.inference.study import Study
 from bayesactor.inference.target import Target
 from bayesactor.inference.weights import pareto_k, resampled, scaled
@@ -25,18 +25,25 @@ class Reweighted(NamedTuple):
 
 
 def reweighted(
-    study: Study, check: ExactCheck, draws: Draws, rng: np.random.Generator
+    study: Study,
+    check: ExactCheck,
+    draws: Draws,
+    rng: np.random.Generator,
+    coreset: Coreset | None = None,
 ) -> Reweighted | None:
-    """For the subjects that need it. None if the two likelihoods differ too much."""
-    fast = check.target.model
-    fine, off = check.better_than(fast), ~(check.errors(fast) < TOLERANCE / 2)
+    """For the subjects that need it. None if the two likelihoods differ too much.
+
+    The draws follow the check's target, or else a coreset of its trials.
+    """
+    target, fast = check.target, check.target.model
+    of_coreset = coreset_errors(target, coreset, draws.thinned(100)) if coreset else 0
+    fine, off = check.better_than(fast), ~(np.hypot(check.errors(fast), of_coreset) < TOLERANCE / 2)
     used, flat = study.trials.used, draws.flat()
     names = [name for name, is_off in zip(study.design.subjects, off, strict=True) if is_off]
-    theirs = Target.of(study.on_rows(used[used["subject"].isin(names)]), fast)
-    before, after = (
-        replace(theirs, model=model).log_likelihoods(flat.b[:, off], flat.effects).sum(axis=1)
-        for model in (fast, fine)
-    )
+    theirs = Target.of(study.on_rows(used[used["subject"].isin(names)]), fine)
+    followed = coreset.within(target) if coreset else target
+    before = followed.log_likelihoods(flat.b, flat.effects)[:, off].sum(axis=1)
+    after = theirs.log_likelihoods(flat.b[:, off], flat.effects).sum(axis=1)
     log_weight = (after - before).reshape(draws.b.shape[:2])
     share = min(scaled(own).mean() for own in log_weight)
     weight = scaled(log_weight.ravel())
@@ -45,6 +52,6 @@ def reweighted(
         return None
     places = np.stack([resampled(own, len(own), rng) for own in log_weight])
     draws = draws.take((np.arange(len(places))[:, None], places))
-    check = ExactCheck(study, check.target, draws)
-    error = np.where(off, check.errors(fine), check.errors(fast)).max()
+    check = ExactCheck(study, target, draws)
+    error = np.where(off, check.errors(fine), np.hypot(check.errors(fast), of_coreset)).max()
     return Reweighted(draws, fine, share, float(error)) if error <= TOLERANCE else None

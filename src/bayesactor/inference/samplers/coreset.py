@@ -1,5 +1,6 @@
 """A few weighted trials that stand for all of a cell's (docs/numerics.md, "Coresets")."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,12 @@ class Coreset(NamedTuple):
 
     def observed(self, target: Target) -> Observed:
         return target.points.observed.take(self.point)
+
+    def within(self, target: Target) -> Target:
+        """The target with these points in place of its trials."""
+        kept = self.weight > 0
+        own = {"observed": self.observed(target).take(kept), "count": self.weight[kept]}
+        return replace(target, points=replace(target.points, cell=np.nonzero(kept)[0], **own))
 
 
 def build_coreset(target: Target, draws: Draws, size: int) -> Coreset:
@@ -38,11 +45,11 @@ def build_coreset(target: Target, draws: Draws, size: int) -> Coreset:
 
 
 def coreset_errors(target: Target, coreset: Coreset, draws: Draws) -> np.ndarray:
-    """Each draw's error in each subject's log-likelihood."""
+    """The sd over these draws of the error in each subject's log-likelihood."""
     change = -target.points.count.astype(float)
     np.add.at(change, coreset.point, coreset.weight)
     densities = target.log_densities(target.cell_map.t(draws.b, draws.effects))
-    return target.subject_sums(target.points.cell_sums(densities * change))
+    return target.subject_sums(target.points.cell_sums(densities * change)).std(axis=0)
 
 
 def _reweigh(densities: np.ndarray, counts: np.ndarray, size: int) -> np.ndarray:
