@@ -8,11 +8,19 @@ from helpers import LEVELS, REFERENCE, assert_fits_agree, assert_quantiles, draw
 from scipy import stats
 
 import bayesactor as ba
+from bayesactor.actor.batches import log_densities
+from bayesactor.inference.accuracy import ExactCheck, ladder
+from bayesactor.inference.coefficients import Draws
 from bayesactor.inference.diagnostics import Convergence, verdict
 from bayesactor.inference.quantities import Quantity, quantities
+from bayesactor.inference.request import study_from
+from bayesactor.inference.reweighting import reweighted
 from bayesactor.inference.samplers import importance
+from bayesactor.inference.samplers.coreset import Coreset
+from bayesactor.inference.samplers.pilot import find_pilot
 from bayesactor.inference.storage import as_dataset
 from bayesactor.inference.target import Target
+from bayesactor.inference.weights import scaled
 
 GRID = np.linspace(-4.5, 4.5, 61)
 
@@ -62,6 +70,67 @@ def test_the_posterior_matches_brute_force(one_subject, cost, options):
     }
     for name, quantiles in brute_force(one_subject[:25]).items():
         assert_quantiles(fit, draws_of(fit, name), quantiles, np.inf, name)
+
+
+def test_a_prior_that_the_data_push_against_its_bound_matches_brute_force():
+    values = {"sigma": 0.08, "sigma_0": 0.045, "mu_0": 5.0, "sigma_r": 0.03, "lapse": 0}
+    trials = ba.simulate("quadratic", stimuli=[1.2, 2, 3, 4.8], repeats=50, values=values)
+    fit, rng = ba.fit(trials, "quadratic", priors="thesis"), np.random.default_rng(0)
+    s, r = np.log(trials[["stimulus", "response"]].to_numpy()).T
+    (sigma, sigma_0, sigma_r), mu_0 = (
+        abs(rng.normal(0, 0.1, (3, 10**7))),
+        rng.uniform(4.7, 4.8, 10**7),
+    )
+    weight = sigma_0**2 / (sigma_0**2 + sigma**2)
+    level = (1 - weight) * np.log(mu_0) + weight * sigma**2 / 2 - 1.5 * sigma_r**2
+    misses = r.var() - 2 * weight * np.cov(s, r, ddof=0)[0, 1] + weight**2 * s.var()
+    misses += (r.mean() - weight * s.mean() - level) ** 2
+    variance = (weight * sigma) ** 2 + sigma_r**2
+    heights = -(len(s) * (misses / variance + np.log(variance)) + ((mu_0 - 2.35) / 2) ** 2) / 2
+    worth = scaled(heights)
+    kept = worth > 1e-6
+    for name, own in {"sigma": sigma, "sigma_r": sigma_r}.items():
+        quantiles = np.quantile(own[kept], LEVELS, weights=worth[kept], method="inverted_cdf")
+        assert_quantiles(fit, draws_of(fit, name), quantiles, worth.sum(), name)
+
+
+@pytest.mark.parametrize(
+    "values", [(0.167, 0.018, 0.48, 0.022, 1.64, 0.66), (0.145, 0.026, 0.5, 0.01, 1.35, 0.86)]
+)
+def test_without_lapses_the_pilot_reaches_a_mode_far_from_its_starts(values):
+    names = ("sigma", "sigma_0", "mu_0", "sigma_r", "alpha", "beta")
+    values = dict(zip(names, values, strict=True)) | {"lapse": 0}
+    trials = ba.simulate(stimuli=[1.2, 2, 3, 4.8], repeats=50, values=values, scale=1)
+    study = study_from(
+        trials, "power+linear", {"priors": "thesis", "prior": {"alpha": "Uniform(1, 4)"}}
+    )
+    target = Target.of(study, ladder(study)[0])
+    truth = log_densities(
+        target.model,
+        {n: np.full((1, 1), v) for n, v in (values | dict(study.cost.constants)).items()},
+        target.points,
+    )
+    assert find_pilot(target).main.value[0] > (truth * target.points.count).sum() - 10
+
+
+def test_reweighting_removes_a_poor_coresets_bias(one_subject):
+    right, rng = ba.fit(one_subject, "quadratic"), np.random.default_rng(0)
+    target = Target.of(right.study, ladder(right.study)[0])
+    points = target.points
+    residual = points.observed.low - points.observed.stimulus
+    weight = points.count * (residual < np.quantile(residual, 0.98))
+    coreset = Coreset(np.arange(len(weight))[None], weight[None])
+    poor = coreset.within(target)
+    b = importance.ImportanceSampler(poor, find_pilot(poor), rng).run(8000, 2000, rng)
+    b = b.resampled(4, 4000, rng)[:, :, None]
+    biased = Draws(b, b[..., 0, :0], b[..., 0, :0])
+    check = ExactCheck(right.study, target, biased)
+    mended, truth = reweighted(right.study, check, biased, rng, coreset), right.posterior.draws.b
+    before, after = (
+        abs(own.b.mean((0, 1, 2)) - truth.mean((0, 1, 2))) / truth.std((0, 1, 2))
+        for own in (biased, mended.draws)
+    )
+    assert before.max() > 0.2 and after.max() < 0.08
 
 
 def test_walkers_mend_a_poor_proposal(one_subject, monkeypatch):

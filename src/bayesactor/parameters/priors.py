@@ -85,7 +85,7 @@ class Links(NamedTuple):
         """Parameters run along the last axis. `xp` is `numpy` or `jax.numpy`."""
         if self.tables is not None:
             place = (t - _TABLE[0]) / (_TABLE[1] - _TABLE[0])
-            left = xp.clip(place, 0, len(_TABLE) - 2).astype(int)
+            left = xp.clip(xp.nan_to_num(place), 0, len(_TABLE) - 2).astype(int)
             row = np.arange(len(self.low))
             below, above = self.tables[row, left], self.tables[row, left + 1]
             t = below + (place - left) * (above - below)

@@ -200,13 +200,18 @@ def _find_shears(target: Target, pilot: Pilot, variance: np.ndarray) -> Shears:
         [count * (np.exp(value[0]) * anchor.stimulus_sd) ** 2 / noise, 2.0 * count, count / noise]
     )
 
+    def lever(name: str) -> np.ndarray:
+        """None with a bounded prior: at its edge, a shear would push without end."""
+        prior, columns = design.priors.get(name), design.own_columns(name)
+        return columns if prior and (prior.low, prior.high) == (0, np.inf) else columns[:0]
+
     unit = np.eye(variance.shape[1])
-    noises = [design.own_columns(name)[:1] for name in ("sigma", "sigma_0", "sigma_r")]
+    noises = [lever(name)[:1] for name in ("sigma", "sigma_0", "sigma_r")]
     together = unit[:, np.concatenate(noises)].sum(axis=1, keepdims=True)
     directions = [
-        unit[:, design.own_columns("sigma") if all(map(len, noises)) else []],
+        unit[:, lever("sigma") if all(map(len, noises)) else []],
         together[:, together.any(axis=0)],
-        unit[:, design.own_columns("mu_0")],
+        unit[:, lever("mu_0")],
     ]
     precision, projections, gains = posterior_precision(pilot.main, variance), [], []
     for index, along in enumerate(directions):

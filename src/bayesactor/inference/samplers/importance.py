@@ -1,6 +1,5 @@
 """One subject's posterior by adaptive importance sampling, which needs no gradients."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -63,7 +62,8 @@ class ImportanceSampler:
         self.target, self.bend = target, find_bend(target, pilot)
         if _has_a_cap(target):
             self.bend = self.bend._replace(shears=None)
-        self.sketch = _thinned(target, pilot, rng)
+        # A coreset serves for adapting; the weights use all trials.
+        self.sketch = build_coreset(target, pilot.draws(target, 128, rng), 32).within(target)
         self.variance = target.hierarchy.own_variance[0]
         modes = (pilot.main, pilot.rival)
         covariances = [np.linalg.inv(posterior_precision(m, self.variance[None])) for m in modes]
@@ -139,14 +139,15 @@ class ImportanceSampler:
         nudges = np.vstack([0 * unit[0], _NUDGE * unit])
         for _ in range(8):
             bent = self._bent(np.vstack(u[:, None] + nudges))[0].reshape(len(u), -1, len(unit))
-            slope = (bent[:, 1:] - bent[:, :1]).swapaxes(1, 2) / _NUDGE
-            sound = np.linalg.cond(np.nan_to_num(slope)) < 1e4
+            slope = np.nan_to_num(bent[:, 1:] - bent[:, :1]).swapaxes(1, 2) / _NUDGE
+            sound = np.linalg.cond(slope) < 1e4
             back = np.linalg.inv(np.where(sound[:, None, None], slope, unit))
             step = np.nan_to_num(times(back, b - bent[:, 0]))
             u = u + step / (abs(step).max(axis=1, keepdims=True) / 2).clip(1)
             if abs(step).max() < 0.01:
                 break
-        return u, back @ covariance @ back.swapaxes(1, 2)
+        covariance = back @ covariance @ back.swapaxes(1, 2)
+        return u, covariance + 1e-12 * covariance.max(axis=(1, 2), keepdims=True) * unit
 
     def _bent(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         given = self.target.model, self.bend, self.target.valuation, self.target.cell_map
@@ -183,17 +184,6 @@ def _pooled(batches: list[Batch]) -> Weighted:
     u, b, log_posterior = (np.concatenate([batch[part] for batch in batches]) for part in (1, 2, 3))
     proposed = sum(len(batch.u) * batch.proposal.densities(u).sum(axis=0) for batch in batches)
     return Weighted(b, log_posterior - np.log(proposed))
-
-
-def _thinned(target: Target, pilot: Pilot, rng: np.random.Generator) -> Target:
-    """A coreset in place of the trials. That serves for adapting; the weights use all trials."""
-    coreset = build_coreset(target, pilot.draws(target, 128, rng), 32)
-    kept = coreset.weight > 0
-    observed = coreset.observed(target).take(kept)
-    points = replace(
-        target.points, cell=np.nonzero(kept)[0], observed=observed, count=coreset.weight[kept]
-    )
-    return replace(target, points=points)
 
 
 def _truncated(log_weight: np.ndarray) -> np.ndarray:

@@ -12,8 +12,11 @@ from bayesactor.inference.coefficients import Draws
 from bayesactor.inference.target import Target
 
 _STEP = 5e-3  # in t, for central differences of single-precision densities
-_LENGTHS = np.array([1.0, 0.4, 0.1])  # tried along each Newton step
+_DAMPINGS = np.array([0.05, 1, 20])  # tried in each step, relative to the last one's best
 _LONGEST = 1.5  # step, in prior sds
+_FAR = 0.2  # a subject's mean gain in log density that shows the top to be far off
+_MOST_STEPS = 80
+_SURPRISE = 6  # minus the log density of a trial that the model misses by far
 # Further starts, in prior sds: slips against noise, prior against effort, noise against noise
 _STARTS: tuple[dict[str, float], ...] = (
     {"lapse": 2.5, "sigma": -1.5, "sigma_r": -1.5, "sigma_0": -1},
@@ -25,7 +28,8 @@ _STARTS: tuple[dict[str, float], ...] = (
 )
 # Where arms of a lone subject's posterior may lie, in prior sds
 _ARMS = (
-    *(("beta", z) for z in (-1.0, 0.3, 1.2, 2.2)),
+    *(("beta", z) for z in (-2.2, -1.0, 0.3, 1.2, 2.2)),
+    *((name, z) for name in ("mu_0", "alpha") for z in (-2.0, 2.0)),
     *((noise, z) for noise in ("sigma_r", "sigma") for z in (-2.2, -1.2, -0.3)),
     *(("sigma_0", z) for z in (0.8, 1.8)),
 )
@@ -169,26 +173,31 @@ def climb(
     variance: np.ndarray,
     steps: int,
 ) -> np.ndarray:
-    """Fisher scoring from several starts at once; `b` is (starts, subjects, coefficients)."""
-    b, reach = b.copy(), np.full(b.shape[:2], _LONGEST)
+    """Fisher scoring with Levenberg's damping; `b` is (starts, subjects, coefficients).
+
+    A start takes more than `steps` while they gain much.
+    """
+    b, damping = b.copy(), np.full(b.shape[:2], 2.0)
     moving, priors = np.arange(len(b)), np.broadcast_arrays(mean, variance, b)[:2]
-    for _ in range(steps):
+    for taken in range(1, _MOST_STEPS):
         here = _quadratic(target, b[moving], effects)
         mean, variance = (part[moving] for part in priors)
         slope = here.gradient - (here.b - mean) / variance
-        step = np.linalg.solve(posterior_precision(here, variance), slope[..., None])[..., 0]
-        size = np.maximum(abs(step).max(axis=-1), 1e-9)
-        step *= np.minimum(1, reach[moving] / size)[..., None]
-        tried = here.b + _LENGTHS[:, None, None, None] * step
+        dampings = _DAMPINGS[:, None, None] * damping[moving]
+        stiffened = posterior_precision(here, variance / (1 + dampings[..., None]))
+        step = np.linalg.solve(stiffened, slope[..., None])[..., 0]
+        tried = here.b + step / (abs(step).max(axis=-1, keepdims=True) / _LONGEST).clip(1)
         values = target.log_likelihoods(tried.reshape(-1, *b.shape[1:]), effects)
         tried = np.concatenate([here.b[None], tried])
         heights = np.concatenate([here.value[None], values.reshape(-1, *here.value.shape)])
         heights -= ((tried - mean) ** 2 / variance).sum(axis=-1) / 2
         best = heights.argmax(axis=0)
         b[moving] = np.take_along_axis(tried, best[None, ..., None], axis=0)[0]
-        reach[moving] = np.where(best == 0, np.minimum(size, reach[moving]) / 10, _LONGEST)
-        stuck = (best == 0) & (reach[moving] > 1e-2)
-        moving = moving[((heights.max(axis=0) - heights[0] > 0.03) | stuck).any(axis=1)]
+        damping[moving] = (damping[moving] * np.append(2000, _DAMPINGS)[best]).clip(2, 1e12)
+        gain, hope = heights.max(axis=0) - heights[0], (step[-1] * slope).sum(axis=-1)
+        gain = np.where(best, gain, hope.clip(max=1))
+        unsettled = (gain > 0.03).any(axis=1) & (taken < steps)
+        moving = moving[unsettled | (gain.mean(axis=1) > _FAR)]
         if not moving.size:
             break
     return b
@@ -206,6 +215,8 @@ def _cell_scores(target: Target, b: np.ndarray, effects: np.ndarray) -> tuple[np
     weighted = scores * points.count
     gradient, information = np.zeros(t.shape), np.zeros((*t.shape, size))
     gradient[..., free] = points.cell_sums(weighted).swapaxes(1, 2)
+    # A score that is z sds off overstates the curvature by z², which would keep the steps tiny.
+    weighted /= 1 + 2 * (-densities[:, :1] - _SURPRISE).clip(0)
     for cell, (first, end) in enumerate(zip(points.starts, points.starts[1:], strict=False)):
         products = weighted[..., first:end] @ scores[..., first:end].swapaxes(1, 2)
         information[:, cell, free[:, None], free] = products
