@@ -99,6 +99,14 @@ def test_the_fast_model_of_another_belief_holds_close_to_giving_up(name):
     )
 
 
+def test_the_fast_model_plans_for_a_very_wide_tail():
+    keywords = PARTS["heavy"][0] | {"tail": 0.05, "tail_width": 12, "tail_shift": -0.5}
+    exact, fast = (of("quadratic", **keywords) for of in (actor_of, fast_actor_of))
+    assert fast.log_likelihood(0.9, RESPONSES) == pytest.approx(
+        exact.log_likelihood(0.9, RESPONSES), abs=1e-3
+    )
+
+
 @pytest.mark.parametrize("name", ["mixture", "power", "gamma", "mixed", "heavy"])
 def test_the_fast_model_of_a_part_matches_brute_force(name):
     actor, slow = (

@@ -106,6 +106,13 @@ def test_a_fit_of_format_2_still_means_the_same():
     assert rate.squeeze() == pytest.approx(draws_of(fit, "rate"), rel=1e-4)
 
 
+def test_a_fit_of_format_2_keeps_its_unbounded_prior(tmp_path):
+    ba.load(REFERENCE / "format-2-heavy.nc").save(tmp_path / "again.nc")
+    fit = ba.load(tmp_path / "again.nc")
+    width = fit.posterior.target.values(fit.posterior.draws)["tail_width"]
+    assert width.squeeze() == pytest.approx(draws_of(fit, "tail_width"), rel=1e-4)
+
+
 def test_shares_of_costs_match_the_exact_posterior():
     scores = pd.DataFrame(
         {"a": [0, 0, -3, -1.0], "b": [-4, -1, 0, 0.0]}, pd.Index([*"wxyz"], name="subject")

@@ -108,10 +108,12 @@ def _extended_model(cost: Cost, ranges: Ranges, solver: str, precision: Precisio
 
 
 def _newton_steps(cost: Cost, precision: Precision) -> int:
-    other_motor = cost.parts.replaces("motor")
-    if precision.polished and (other_motor or cost.name.partition("+")[0] != "quadratic"):
-        return 2 + (precision.crossing_nodes > 5)
-    return int(other_motor)  # a quadratic error needs nothing but the belief's mean
+    parts, (error, _, effort) = cost.parts, cost.name.partition("+")
+    other_motor, other_belief = parts.replaces("motor"), parts.replaces("belief", "encoding")
+    simple = parts.motor.proportional and effort != "power" and not other_belief
+    if error == "quadratic" and (simple or not other_motor):
+        return 0  # the log-normal stand-ins have all the moments that matter
+    return 2 + (precision.crossing_nodes > 5) if precision.polished else int(other_motor)
 
 
 def _power_model(cost: Cost, ranges: Ranges, solver: str, precision: Precision) -> Model:

@@ -20,7 +20,12 @@ from bayesactor.parts.belief import decode, encode
 from bayesactor.parts.context import on_trial
 from bayesactor.parts.functions import gamma_log_density
 from bayesactor.parts.perception import perceive
-from bayesactor.solvers.mixture_problem import MixtureProblem, motor_mixture, motor_moments
+from bayesactor.solvers.mixture_problem import (
+    MixtureProblem,
+    motor_mixture,
+    motor_moments,
+    planned_noise,
+)
 from bayesactor.solvers.problem import Values
 
 
@@ -103,6 +108,9 @@ class ExtendedModel(Model):
 
     def landmarks(self, values: Values, anchor: Anchor) -> Array:
         shift, sd = self.motor_moments(values, anchor.response)
+        # The actor makes up for most of that shift, and aims lower the more noise it plans with.
+        lean, width = planned_noise(self.parts, values, anchor.response)
+        shift -= lean + (values.get("alpha", 1) + 1) / 2 * (width**2 - sd**2)
         low, middle, high = (
             self.encode(values, anchor.stimulus + side * anchor.stimulus_sd) for side in (-1, 0, 1)
         )

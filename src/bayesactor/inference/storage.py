@@ -19,10 +19,13 @@ from bayesactor.inference.quantities import Quantity
 from bayesactor.inference.settings import Settings
 from bayesactor.inference.study import Study
 from bayesactor.parameters.costs import cost_from_record, cost_record
+from bayesactor.parameters.priors import STORED_DEFAULTS
 from bayesactor.trials.grid import Grid
 from bayesactor.trials.table import Trials
 
-FORMAT_VERSION = 2  # adds the parts of an actor to its cost's record; other fits are written as 1
+# 2 adds the parts of an actor to its cost's record, and 3 bounds the default of `tail_width`.
+# Fits without other parts are written as 1.
+FORMAT_VERSION = 3
 _GROUPS = ("posterior", "coefficients", "trials", "summary")
 _COEFFICIENT_AXES = {"b": ("subject", "own"), "effects": ("effect",), "log_spreads": ("spread",)}
 
@@ -100,6 +103,9 @@ def study_of(tree: xr.DataTree) -> Study:
     trials = Trials(
         unpack(tree["trials"]), record["columns"], [tuple(pair) for pair in record["reading"]]
     )
+    record["settings"]["prior"] |= {
+        name: text for name, text in record["priors"].items() if text in STORED_DEFAULTS
+    }
     cost, settings = cost_from_record(record["cost"]), Settings(**record["settings"])
     return Study(trials, cost, settings, record["typical"], record["log_sd"], grid)
 

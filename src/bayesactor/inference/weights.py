@@ -12,7 +12,8 @@ def scaled(log_weight: np.ndarray) -> np.ndarray:
 def pareto_k(log_weight: np.ndarray) -> float:
     from arviz_stats.base import array_stats
 
-    return float(array_stats.psislw(-log_weight)[1])
+    with np.errstate(all="ignore"):  # a tail of equal weights has no shape
+        return float(array_stats.psislw(-log_weight)[1])
 
 
 def resampled(log_weight: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -39,7 +39,7 @@ _TAIL = (
         "tail", "share of responses in the wide part", -0.5, 1, (0, 0.5), (0, 0.5), (True, True)
     ),
     Parameter(
-        "tail_width", "that part's sd over sigma_r", 0.2, 0.6, (1, inf), (1, inf), (True, False)
+        "tail_width", "that part's sd over sigma_r", -0.4, 1, (1, 4), (1, inf), (True, False)
     ),
     Parameter("tail_shift", "that part's centre, in its own sds", 0, 0.7, (-inf, inf), (-inf, inf)),
 )

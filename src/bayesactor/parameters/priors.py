@@ -23,6 +23,8 @@ THESIS = {
     "beta": "Beta(3, 2, 0.4, 1)",
 }
 THESIS_STIMULI = (0.1, 4.8)
+# Default priors that only saved fits have: mean, sd, low, high
+STORED_DEFAULTS = {"1 + exp(t), t ~ Normal(0.2, 0.6)": (0.2, 0.6, 1, inf)}
 
 # name: (its arguments, how to build it from scipy.stats)
 DISTRIBUTIONS: dict[str, tuple[str, Callable[..., Any]]] = {
@@ -116,6 +118,8 @@ def parse_prior(parameter: Parameter, text: str) -> Prior:
     """A prior such as 'HalfNormal(0.1)', cut to the parameter's domain."""
     from scipy.special import ndtr
 
+    if text in STORED_DEFAULTS:
+        return Prior(text, *STORED_DEFAULTS[text])
     where = f'The prior "{text}" for {parameter.name}'
     distribution = _distribution(text, where)
     support = distribution.support()

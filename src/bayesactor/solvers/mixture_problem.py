@@ -81,7 +81,7 @@ class MixtureProblem:
 
     def nearest(self, case: Any) -> tuple[Values, Array]:
         """The default actor's case that is most like this one, and its shift's offset."""
-        shift, sd = motor_moments(self.parts, case["values"], case["mean"])
+        shift, sd = planned_noise(self.parts, case["values"], case["mean"])
         plain, offset = self.base.reduce(
             case["mean"], jnp.sqrt(case["variance"]), case["values"] | {"sigma_r": sd}
         )
@@ -149,3 +149,18 @@ def motor_moments(parts: Parts, values: Values, log_action: Array) -> tuple[Arra
     share, moved, sd = motor_mixture(parts, values, log_action)
     mean = (share * moved).sum(axis=0)
     return mean, jnp.sqrt((share * (sd**2 + (moved - mean) ** 2)).sum(axis=0))
+
+
+def planned_noise(parts: Parts, values: Values, log_action: Array) -> tuple[Array, Array]:
+    """The same for the log-normal that has the noise's moments of the orders alpha and alpha/2.
+
+    A quadratic error cannot tell the two apart.
+    """
+    share, moved, sd = motor_mixture(parts, values, log_action)
+    alpha = jnp.maximum(values.get("alpha", 0), 0.5)
+    full, half = (
+        jnp.log1p((share * jnp.expm1((power * (moved + power * sd**2 / 2)).clip(max=60))).sum(0))
+        for power in (alpha, alpha / 2)
+    )
+    variance = (4 * (full - 2 * half) / alpha**2).clip(sd.min(axis=0) ** 2)
+    return full / alpha - alpha * variance / 2, jnp.sqrt(variance)
