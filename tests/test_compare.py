@@ -55,6 +55,23 @@ def test_the_regression_is_a_two_piece_students_t():
     )
 
 
+@pytest.mark.parametrize("noise", [0.005, 0.05, 0.5])
+@pytest.mark.parametrize("degrees", [3.0, 30.0])
+def test_the_regression_gives_a_rounded_response_its_intervals_chance(noise, degrees):
+    values = {"intercept": 0.02, "exponent": 1.0, "noise_slope": 0.0, "skew": 0.4, "lapse": 0.0}
+    responses = np.arange(1.0, 9)
+    points = Points.of(np.zeros(8, int), np.full(8, 4.0), responses, Grid(step=1), 1.0)
+    low, high = points.observed.low, points.observed.high
+    model = Regression(double=False, pieces=1)
+    found = log_densities(model, values | {"noise": noise, "degrees": degrees}, points)[0]
+    chance = 0
+    for side in (-1, 1):
+        near, far = np.sort(side * (np.stack([low, high]) - 0.02 - np.log(4)), axis=0).clip(0)
+        student = stats.t(degrees, scale=noise * np.exp(0.4 * side))
+        chance += 2 / (1 + np.exp(-0.8 * side)) * (student.sf(near) - student.sf(far))
+    assert found + np.log(high - low) == pytest.approx(np.log(chance), abs=0.01, rel=0.01)
+
+
 def test_a_lead_from_one_subject_is_not_clear():
     subject = pd.Series(np.repeat(range(10), 50))
     everyone, one = (

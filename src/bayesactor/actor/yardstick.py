@@ -7,12 +7,11 @@ from jax import Array
 from jax.scipy.special import gammaln
 
 from bayesactor.actor.likelihood import Observed, split_intervals, with_lapses
-from bayesactor.actor.normal import LOG_ROOT_2PI
+from bayesactor.actor.normal import LOG_ROOT_2PI, log_mass
 from bayesactor.actor.points import Anchor
 from bayesactor.actor.policy import Span
 from bayesactor.solvers.problem import Values
 
-_POINTS_PER_PIECE = 3  # Student's t has no cheap distribution function, so intervals take more
 _MANY = 10  # degrees of freedom, from which a series is more precise than the gamma functions
 
 
@@ -39,20 +38,45 @@ class Regression:
 
     def log_likelihood(self, table: Array, values: Values, trials: Observed) -> Array:
         own = {name: value[:, None] for name, value in values.items()}
-        pieces = _POINTS_PER_PIECE * self.pieces
-        y = split_intervals(trials, pieces)[0]
-        stimulus = jnp.tile(trials.stimulus, (1, max(pieces, 1)))
-        miss, growth = (
-            y - own["intercept"] - own["exponent"] * stimulus,
-            own["noise_slope"] * stimulus,
-        )
-        z = miss / own["noise"] * jnp.exp(-growth - jnp.sign(miss) * own["skew"])
-        tails = (own["degrees"] + 1) / 2 * jnp.log1p(z**2 / own["degrees"])
-        density = table[:, None] - growth - tails
-        return with_lapses(density, values["lapse"][:, None], trials, pieces)
+        y, half = split_intervals(trials, self.pieces)
+        stimulus = jnp.tile(trials.stimulus, (1, max(self.pieces, 1)))
+        growth, degrees = own["noise_slope"] * stimulus, own["degrees"]
+        per_y = jnp.exp(-growth) / own["noise"]
+        miss = (y - own["intercept"] - own["exponent"] * stimulus) * per_y
+        if half is None:
+            z = miss * jnp.exp(-jnp.sign(miss) * own["skew"])
+            height = -(degrees + 1) / 2 * jnp.log1p(z**2 / degrees)
+        else:
+            half = jnp.maximum(half * per_y, 2e-3 * (1 + abs(miss)))  # for single precision
+            below, above = (
+                _log_area(side * miss, half, jnp.exp(side * own["skew"]), degrees)
+                for side in (-1, 1)
+            )
+            height = jnp.logaddexp(below, above) - jnp.log(2 * half)
+        return with_lapses(table[:, None] - growth + height, own["lapse"], trials, self.pieces)
 
     def behaviour(self, values: Values, anchor: Anchor) -> Array:
         """The slope, and the bias and the noise's scale at the most likely response."""
         bias = jnp.expm1(values["intercept"] + (values["exponent"] - 1) * anchor.stimulus)
         noise = values["noise"] * jnp.exp(values["noise_slope"] * anchor.stimulus)
         return jnp.stack([values["exponent"], bias, noise * jnp.cosh(values["skew"])])
+
+
+def _log_area(middle: Array, half: Array, scale: Array, degrees: Array) -> Array:
+    """Under the positive side of Student's curve with a peak of 1, over middle ± half.
+
+    Wallace's transform w makes the curve normal, up to a factor that hardly changes with w.
+    """
+    bent = degrees - 0.5
+
+    def normal(edge: Array) -> Array:
+        z = edge.clip(0) / scale
+        square = z**2 / degrees + 1e-12
+        return z * jnp.sqrt(bent / degrees * jnp.log1p(square) / square)
+
+    near, far = normal(middle - half), normal(middle + half)
+    typical = near + (far - near) / (2 + (far - near) * (near + 0.8))
+    depth = typical**2 / bent + 1e-6
+    factor = jnp.log(degrees / bent * depth / -jnp.expm1(-depth)) / 2 - depth / 4
+    area = log_mass(near[None], far[None]) + factor + jnp.log(scale) + LOG_ROOT_2PI
+    return jnp.where(far > near, area, -1e12)

@@ -24,6 +24,7 @@ from bayesactor.jobs.progress import Progress
 
 _FIRST_DRAWS = 200  # in each chain
 _CORESET_TOLERANCE = 0.1  # as for the exact check
+_WEIGHED_DRAWS = 4  # for each effective one; more would only cost time
 _FAIR_TRY = 8  # a run that has used one part in so many of its budget may be found hopeless
 
 
@@ -145,8 +146,11 @@ class _Likelihood:
     def corrected(self, judged: _Judged) -> _Judged:
         """With this error; or reweighted, if that spares sampling again."""
         if not (self.error <= TOLERANCE or self.model.slow):
-            rng, coreset = self.chains.rng, self.chains.coreset
-            if better := reweighted(self.study, self.check, judged.draws, rng, coreset):
+            rng, coreset, draws = self.chains.rng, self.chains.coreset, judged.draws
+            worth = np.fmax(judged.convergence.ess_bulk.min(), self.study.settings.ess)
+            step = max(1, int(len(draws.flat().b) / (_WEIGHED_DRAWS * worth)))
+            draws = draws.take(np.s_[:, ::step])
+            if better := reweighted(self.study, self.check, draws, rng, coreset):
                 mended = _Judged.of(self.study, better.draws, better.model)
                 return mended._replace(error=better.error)
         return judged._replace(error=self.error)

@@ -58,10 +58,13 @@ def build_tree(
         for name, array in sample.draws._asdict().items()
         if array.size
     }
+    # A draw that is kept after thinning stands for the transitions up to the next.
+    firsts = np.linspace(0, sample.diverging.shape[1], sample.draws.b.shape[1], False).astype(int)
+    diverging = np.logical_or.reduceat(sample.diverging, firsts, axis=1)
     groups = {
         "/": xr.Dataset(attrs=attributes),
         "posterior": as_dataset(sample.quantities),
-        "sample_stats": xr.Dataset({"diverging": (("chain", "draw"), sample.diverging)}),
+        "sample_stats": xr.Dataset({"diverging": (("chain", "draw"), diverging)}),
         "observed_data": xr.Dataset(
             {"response": ("trial", study.trials.used["response"].to_numpy())}
         ),
