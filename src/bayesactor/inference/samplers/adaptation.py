@@ -142,5 +142,5 @@ def _better_root(
     stiff = np.linalg.cholesky(covariance(root.swapaxes(-1, -2), gradients)).swapaxes(-1, -2)
     wide = covariance(np.linalg.inv(root), positions)
     sizes, rotation = np.linalg.eigh(stiff @ wide @ stiff.swapaxes(-1, -2))
-    sds = sizes**0.25
+    sds = sizes.clip(1e-12 * sizes[..., -1:]) ** 0.25  # rounding can make the least negative
     return root @ np.linalg.inv(stiff) @ (rotation * sds[..., None, :]), sds
