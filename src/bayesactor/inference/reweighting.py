@@ -37,7 +37,8 @@ def reweighted(
     """
     target, fast = check.target, check.target.model
     of_coreset = coreset_errors(target, coreset, draws.thinned(100)) if coreset else 0
-    fine, off = check.better_than(fast), ~(np.hypot(check.errors(fast), of_coreset) < TOLERANCE / 2)
+    errors = np.hypot(check.errors(fast), of_coreset)
+    fine, off = check.better_than(fast), ~(errors < min(TOLERANCE / 2, errors.max()))
     used, flat = study.trials.used, draws.flat()
     names = [name for name, is_off in zip(study.design.subjects, off, strict=True) if is_off]
     theirs = Target.of(study.on_rows(used[used["subject"].isin(names)]), fine)
