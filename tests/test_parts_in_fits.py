@@ -37,8 +37,10 @@ def test_a_part_is_recovered_and_preferred_on_its_own_data(parts, truth, tmp_pat
     assert_recovered(fit, truth)
     comparison = ba.compare([fit, ba.fit(trials, "quadratic", fix={"lapse": 0})])
     assert comparison.clearly_beats(fit.study.cost.label, "quadratic")
-    found = fit.measurements()
-    assert found["true_measurement"].between(found["low"], found["high"]).mean() > 0.9
+    # All trials share any error in `sigma`, so one table's coverage is as stated only given that.
+    known = ba.fit(trials, "quadratic", fix={"lapse": 0, "sigma": truth["sigma"]}, **parts)
+    found = known.measurements()
+    assert 0.91 < found["true_measurement"].between(found["low"], found["high"]).mean() < 0.99
     fit.save(tmp_path / "fit.nc")
     pd.testing.assert_frame_equal(ba.load(tmp_path / "fit.nc").predict([2]), fit.predict([2]))
 
