@@ -37,8 +37,13 @@ def test_a_part_is_recovered_and_preferred_on_its_own_data(parts, truth, tmp_pat
     assert_recovered(fit, truth)
     comparison = ba.compare([fit, ba.fit(trials, "quadratic", fix={"lapse": 0})])
     assert comparison.clearly_beats(fit.study.cost.label, "quadratic")
-    # All trials share any error in `sigma`, so one table's coverage is as stated only given that.
-    known = ba.fit(trials, "quadratic", fix={"lapse": 0, "sigma": truth["sigma"]}, **parts)
+    # All trials share any error in the noises, so coverage is as stated only given them.
+    known = ba.fit(
+        trials,
+        "quadratic",
+        fix={"lapse": 0, "sigma": truth["sigma"], "sigma_r": SENSES["sigma_r"]},
+        **parts,
+    )
     found = known.measurements()
     assert 0.91 < found["true_measurement"].between(found["low"], found["high"]).mean() < 0.99
     fit.save(tmp_path / "fit.nc")
