@@ -113,7 +113,7 @@ def _newton_steps(cost: Cost, precision: Precision) -> int:
     simple = parts.motor.proportional and effort != "power" and not other_belief
     if error == "quadratic" and (simple or not other_motor):
         return 0  # the log-normal stand-ins have all the moments that matter
-    return 2 + (precision.crossing_nodes > 5) if precision.polished else int(other_motor)
+    return 2 + (precision.crossing_nodes > 5) if precision.polished else 2 * other_motor
 
 
 def _power_model(cost: Cost, ranges: Ranges, solver: str, precision: Precision) -> Model:

@@ -17,7 +17,7 @@ from bayesactor.actor.jumps import between_jumps, polished_jumps
 from bayesactor.actor.normal import LOG_ROOT_2PI, hermite, log_mass, log_widening
 from bayesactor.actor.policy import FAR, Crossing, Span
 from bayesactor.parts.perception import perceive
-from bayesactor.solvers.exact import from_above, over_cases
+from bayesactor.solvers.exact import from_above
 from bayesactor.solvers.general_network import GeneralNetworkSolver
 from bayesactor.solvers.general_problem import GeneralProblem, Onset
 from bayesactor.solvers.power_problem import PowerProblem
@@ -160,9 +160,7 @@ def general_curve(
     def advantage(x: Array) -> Array:
         if not thorough:
             return solver.advantage(problem, case_at(x))
-        return -over_cases(
-            lambda one, at: problem.value(at, one), case_at(x), best(lax.stop_gradient(x))
-        )
+        return -problem.value(best(lax.stop_gradient(x)), case_at(x))
 
     def margin(x: Array) -> Array:
         own = solver.margin(problem, case_at(x), plunges=knee is not None)

@@ -10,7 +10,6 @@ from jax import Array, lax
 from bayesactor.actor.normal import LOG_ROOT_2PI, boosted_mass, log_widening
 from bayesactor.actor.policy import FAR, Crossing, Span
 from bayesactor.parts.perception import perceive
-from bayesactor.solvers.exact import over_cases
 from bayesactor.solvers.problem import GIVE_UP, Problem, Solver, Values, log_ratio
 
 _REACH = 7.0  # sds of x that the nodes cover beyond the stimuli
@@ -110,7 +109,7 @@ def adaptive_polyline(
     ends = jnp.stack([left, left + 1])
     x_ends, shift_ends = (jnp.take_along_axis(array[None], ends, axis=1) for array in (x, shift))
     case, _ = reduce(x_ends[:, None])
-    costs = over_cases(lambda c, at: problem.value(at, c), case, lax.stop_gradient(shift_ends))
+    costs = problem.value(lax.stop_gradient(shift_ends), case)
     gap = costs[:, 0] - costs[:, 1]
     crosses = (size > _JUMP) & (gap[1] - gap[0] > 1e-14)
     share = (-gap[0] / jnp.where(crosses, gap[1] - gap[0], 1)).clip(0, 1)

@@ -1,8 +1,6 @@
 """The global minimum of the expected cost, by a scan and Newton's method."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import jax
@@ -10,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from bayesactor.solvers.problem import FLOOR, Problem, Values
+from bayesactor.solvers.problem import FLOOR, Problem, Values, over_cases
 
 # No sensible actor aims at more than exp(6) times the stimulus it believes in.
 CEILING = 6.0
@@ -27,26 +25,31 @@ _FLAT = 1e-6
 class ExactSolver:
     def search(self, problem: Problem, case: Values) -> Array:
         """The best shift of each case, without a gradient; FLOOR for giving up."""
-        return over_cases(partial(_search, problem), lax.stop_gradient(case))
+        case = lax.stop_gradient(case)
+        if not problem.convex:
+            return over_cases(lambda one: cheapest(problem, one, local_minima(problem, one)), case)
+        floor = jnp.full(jnp.broadcast_shapes(*map(jnp.shape, jax.tree.leaves(case))), FLOOR, float)
+        ceiling = jnp.where(problem.marginal(floor, case) < 0, CEILING, floor)
+        return _root(problem, case, floor, ceiling, jnp.minimum(-problem.spread(case), ceiling))
 
     def attach_gradient(self, problem: Problem, case: Values, shift: Array) -> Array:
         """The same shifts, differentiable in the case by the implicit function theorem."""
-        return over_cases(partial(_attach_gradient, problem), case, shift)
+        shift = lax.stop_gradient(shift)
+        marginal, curvature = marginal_and_curvature(
+            problem, case, jnp.where(shift > FLOOR, shift, 0)
+        )
+        moves = (shift > FLOOR) & (curvature > 1e-30)
+        change = (marginal - lax.stop_gradient(marginal)) / jnp.where(moves, curvature, 1)
+        return shift - jnp.where(moves, change, 0)
 
     def solve(self, problem: Problem, case: Values) -> Array:
         return self.attach_gradient(problem, case, self.search(problem, case))
 
 
-def over_cases(function: Callable[..., Array], case: Values, *arrays: Array) -> Array:
-    """Apply a function of one scalar case to arrays that broadcast together."""
-    leaves, structure = jax.tree.flatten((case, *arrays))
-    leaves = jnp.broadcast_arrays(*leaves)
-    flat = jax.vmap(function)(*jax.tree.unflatten(structure, [leaf.ravel() for leaf in leaves]))
-    return flat.reshape(leaves[0].shape + flat.shape[1:])
-
-
 def marginal_and_curvature(problem: Problem, case: Values, shift: Array) -> tuple[Array, Array]:
-    return jax.jvp(lambda at: problem.marginal(at, case), (shift,), (jnp.ones_like(shift),))
+    """The curvature has no gradient: near a root, a Newton step's hardly depends on it."""
+    both = jax.jvp(lambda at: problem.marginal(at, case), (shift,), (jnp.ones_like(shift),))
+    return both[0], lax.stop_gradient(both[1])
 
 
 def newton_step(problem: Problem, case: Values, shift: Array) -> Array:
@@ -61,40 +64,30 @@ def from_above(problem: Problem, case: Values, ratio: Array) -> Array:
 
     def newton(case: Values, ratio: Array) -> Array:
         marginal, curvature = marginal_and_curvature(problem, case, jnp.log(ratio))
-        return ratio * (1 - marginal / lax.stop_gradient(curvature).clip(1e-12)).clip(0.5, 1.3)
+        return ratio * (1 - marginal / curvature.clip(1e-12)).clip(0.5, 1.3)
 
     fixed = lax.stop_gradient(case)
-    close = lax.fori_loop(
-        0, 4, lambda _, at: over_cases(newton, fixed, at), lax.stop_gradient(ratio)
-    )
-    return jnp.log(over_cases(newton, case, close))
+    close = lax.fori_loop(0, 4, lambda _, at: newton(fixed, at), lax.stop_gradient(ratio))
+    return jnp.log(newton(case, close))
 
 
 def local_minima(problem: Problem, case: Values) -> Array:
     """The lowest and the highest local minimum of one case. They may be the same, or FLOOR."""
     grid = jnp.append(_SCAN, problem.spread(case) * _SCAN_IN_SDS)
     grid = jnp.sort(jnp.clip(grid, FLOOR, CEILING))
-    marginals = jax.vmap(problem.marginal, (0, None))(grid, case)
+    marginals = problem.marginal(grid, case)
     falling = marginals < -_FLAT * jnp.where(abs(grid) <= 1, abs(marginals), 0).max()
     turns = falling[:-1] & ~falling[1:]
     cells = jnp.stack([jnp.argmax(turns), turns.size - 1 - jnp.argmax(turns[::-1])])
     low, high = (jnp.where(turns.any(), grid[cells + end], FLOOR) for end in (0, 1))
-    minima = jax.vmap(partial(_root, problem, case))(low, high, (low + high) / 2)
+    minima = _root(problem, case, low, high, (low + high) / 2)
     return jnp.where(falling[-1], minima.at[1].set(CEILING), minima)
 
 
 def cheapest(problem: Problem, case: Values, shifts: Array) -> Array:
     """The best of some candidate shifts for one case, or FLOOR if giving up beats them all."""
-    values = jax.vmap(problem.value, (0, None))(shifts, case)
+    values = problem.value(shifts, case)
     return jnp.where(values.min() >= 0, FLOOR, shifts[values.argmin()])
-
-
-def _search(problem: Problem, case: Values) -> Array:
-    if not problem.convex:
-        return cheapest(problem, case, local_minima(problem, case))
-    floor = jnp.asarray(FLOOR)
-    ceiling = jnp.where(problem.marginal(floor, case) < 0, CEILING, floor)
-    return _root(problem, case, floor, ceiling, jnp.minimum(-problem.spread(case), ceiling))
 
 
 def _root(problem: Problem, case: Values, low: Array, high: Array, start: Array) -> Array:
@@ -107,20 +100,11 @@ def _root(problem: Problem, case: Values, low: Array, high: Array, start: Array)
         newton = shift - marginal / curvature
         useful = (newton >= low) & (newton <= high) & (abs(newton - shift) < 0.8 * older_step)
         better = jnp.where(useful, newton, (low + high) / 2)
+        better = jnp.where(step > _LAST_STEP, better, shift)
         return low, high, better, abs(better - shift), step, count + 1
 
     def unfinished(state: tuple[Array, ...]) -> Array:
-        return (state[3] > _LAST_STEP) & (state[5] < 80)
+        return (state[3] > _LAST_STEP).any() & (state[5] < 80)
 
     width = high - low
     return lax.while_loop(unfinished, improve, (low, high, start, width, width, jnp.int32(0)))[2]
-
-
-def _attach_gradient(problem: Problem, case: Values, shift: Array) -> Array:
-    shift = lax.stop_gradient(shift)
-    at = jnp.where(shift > FLOOR, shift, 0)
-    _, curvature = marginal_and_curvature(problem, lax.stop_gradient(case), at)
-    moves = (shift > FLOOR) & (curvature > 1e-30)
-    marginal = problem.marginal(at, case)
-    change = (marginal - lax.stop_gradient(marginal)) / jnp.where(moves, curvature, 1)
-    return shift - jnp.where(moves, change, 0)

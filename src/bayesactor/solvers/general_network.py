@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -18,10 +17,9 @@ from bayesactor.solvers.exact import (
     cheapest,
     marginal_and_curvature,
     newton_step,
-    over_cases,
 )
 from bayesactor.solvers.network import Network, forward
-from bayesactor.solvers.problem import FLOOR, Problem, Values
+from bayesactor.solvers.problem import FLOOR, Problem, Values, over_cases
 
 # An output is linear in the action below this share of the belief's median, and logarithmic above.
 KNEE = 0.3
@@ -58,7 +56,7 @@ class GeneralNetworkSolver:
             low, margin = others
             high = jnp.where((margin < 0) & (rising | (plunges & (low > _SLACK / 2))), low, high)
         shift = _to_shift(high)
-        return over_cases(partial(newton_step, problem), case, shift) if self.polished else shift
+        return newton_step(problem, case, shift) if self.polished else shift
 
     def margin(self, problem: Problem, case: Values, plunges: bool) -> Array:
         """Positive where the high minimum is the best; if the policy `plunges`, where any is."""
@@ -68,7 +66,7 @@ class GeneralNetworkSolver:
     def advantage(self, problem: Problem, case: Values) -> Array:
         """How much less the high minimum costs than the low one, exactly."""
         shifts = _to_shift(self._outputs(problem, lax.stop_gradient(case))[:2])
-        high, low = over_cases(lambda one, at: problem.value(at, one), case, shifts)
+        high, low = problem.value(shifts, case)
         return low - high
 
     def search(self, problem: Problem, case: Values) -> Array:
@@ -107,11 +105,7 @@ def _polish(problem: Problem, case: Values, *ratios: Array) -> Array:
         )
 
     shifts = jnp.log(jnp.stack(ratios).clip(np.exp(FLOOR), np.exp(CEILING)))
-    ratio = (
-        ratios[0]
-        if len(ratios) == 1
-        else jnp.exp(shifts[jax.vmap(problem.value, (0, None))(shifts, case).argmin()])
-    )
+    ratio = ratios[0] if len(ratios) == 1 else jnp.exp(shifts[problem.value(shifts, case).argmin()])
     polished = lax.fori_loop(0, _NEWTON_STEPS, newton, ratio)
     shift = jnp.log(polished.clip(np.exp(FLOOR - 1))).clip(FLOOR, CEILING)
     return shift if len(ratios) == 1 else cheapest(problem, case, shift[None])

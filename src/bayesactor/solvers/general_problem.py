@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from bayesactor.solvers.problem import Values, legendre, standard_normal
+from bayesactor.solvers.problem import Values, legendre, over_cases, standard_normal
 
 
 class Onset(NamedTuple):
@@ -36,13 +36,19 @@ class GeneralProblem:
         return {"x": x, "belief_sd": belief_sd, **own}, jnp.zeros_like(belief_sd)
 
     def value(self, shift: Array, case: Values) -> Array:
+        return over_cases(self._value, shift, case)
+
+    def marginal(self, shift: Array, case: Values) -> Array:
+        return over_cases(self._marginal, shift, case)
+
+    def _value(self, shift: Array, case: Values) -> Array:
         ratio, stimulus, weight = self._points(shift, case)
         idle = self._cost(1e-300 * stimulus, stimulus, case)
         acting = self._cost(ratio * stimulus, stimulus, case)
         # Where doing nothing costs vastly much, any action has to beat it.
         return (weight * jnp.where(idle < 1e6, acting - idle, acting - 1e6)).sum()
 
-    def marginal(self, shift: Array, case: Values) -> Array:
+    def _marginal(self, shift: Array, case: Values) -> Array:
         ratio, stimulus, weight = self._points(shift, case)
         response = ratio * stimulus
         _, change = jax.jvp(lambda r: self._cost(r, stimulus, case), (response,), (response,))
@@ -102,7 +108,7 @@ class InvertedGaussianProblem(GeneralProblem):
 
     linear: bool = False  # whether `gamma` is always 1
 
-    def marginal(self, shift: Array, case: Values) -> Array:
+    def _marginal(self, shift: Array, case: Values) -> Array:
         """The error's slope vanishes a few widths from the target, so all nodes go there."""
         width, beta, gamma, sigma_r = (case[n] for n in ("width", "beta", "gamma", "sigma_r"))
         larger = jnp.exp(jnp.maximum(-4 * case["belief_sd"], shift - 4 * sigma_r))  # of r and s

@@ -15,7 +15,7 @@ from bayesactor.parameters.parts import Parts
 from bayesactor.parts.belief import belief_at
 from bayesactor.parts.functions import apply
 from bayesactor.solvers.closed_form import Formula
-from bayesactor.solvers.exact import newton_step, over_cases
+from bayesactor.solvers.exact import newton_step
 from bayesactor.solvers.power_problem import PowerProblem
 from bayesactor.solvers.problem import FLOOR, Problem, Solver, Values
 
@@ -58,21 +58,19 @@ class MixtureProblem:
 
     def value(self, shift: Array, case: Any) -> Array:
         weight, local, plain, _ = self._pairs(shift, case)
-        return (weight * over_cases(lambda one, at: self.base.value(at, one), plain, local)).sum()
+        return (weight * self.base.value(local, plain)).sum(axis=(0, 1))
 
     def marginal(self, shift: Array, case: Any) -> Array:
         weight, local, plain, (drift, widening) = self._pairs(shift, case)
 
         def slopes(at: Array) -> Array:
-            return jnp.exp(at - shift) * over_cases(
-                lambda one, at: self.base.marginal(at, one), plain, at
-            )
+            return jnp.exp(at - shift) * self.base.marginal(at, plain)
 
         if self.parts.motor.proportional:
-            return (weight * slopes(local)).sum()
+            return (weight * slopes(local)).sum(axis=(0, 1))
         # By the heat equation, more noise acts as the expected cost's second derivative does.
         first, second = jax.jvp(slopes, (local,), (jnp.ones_like(local),))
-        return (weight * ((1 + drift) * first + widening * second)).sum()
+        return (weight * ((1 + drift) * first + widening * second)).sum(axis=(0, 1))
 
     def spread(self, case: Any) -> Array:
         return jnp.sqrt(
@@ -90,7 +88,10 @@ class MixtureProblem:
     def _pairs(self, shift: Array, case: Any) -> tuple[Array, Array, Values, tuple[Array, Array]]:
         """Each pair's weight, shift and case, and how its noise changes with the log action."""
         values, log_action = case["values"], case["mean"] + shift
-        weight, centre, belief_sd = (jnp.stack(part)[:, None] for part in case["belief"])
+        weight, centre, belief_sd = (
+            jnp.stack(jnp.broadcast_arrays(log_action, *part)[1:])[:, None]
+            for part in case["belief"]
+        )
         noise = partial(motor_mixture, self.parts, values)
         (share, moved, sd), (_, drift, growth) = jax.jvp(
             noise, (log_action,), (jnp.ones_like(log_action),)
@@ -118,15 +119,13 @@ class MixtureSolver(Formula):
         assert isinstance(problem, MixtureProblem)
         plain, offset = problem.nearest(case)
         start = self.base.solve(problem.base, plain)
-        step, shift = (
-            partial(over_cases, partial(newton_step, problem)),
-            jnp.where(start > FLOOR, start + offset, FLOOR),
-        )
-        if self.steps > 1:
-            # From so close, the last step's gradient is that of the solution.
-            fixed, shift = lax.stop_gradient((case, shift))
-            shift = lax.fori_loop(1, self.steps, lambda _, at: step(fixed, at), shift)
-        return step(case, shift) if self.steps else shift
+        shift = jnp.where(start > FLOOR, start + offset, FLOOR).astype(float)
+        if not self.steps:
+            return shift
+        # From so close, the last step's gradient is that of the solution.
+        fixed, shift = lax.stop_gradient((case, shift))
+        shift = lax.fori_loop(1, self.steps, lambda _, at: newton_step(problem, fixed, at), shift)
+        return newton_step(problem, case, shift)
 
 
 def _deciding_power(values: Values) -> Array:

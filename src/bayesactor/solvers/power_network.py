@@ -1,14 +1,13 @@
 """One network for all convex power costs. It corrects the solution without noise."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from bayesactor.solvers.closed_form import Formula
-from bayesactor.solvers.exact import newton_step, over_cases
+from bayesactor.solvers.exact import newton_step
 from bayesactor.solvers.network import Network, forward
 from bayesactor.solvers.problem import FLOOR, Problem, Values
 
@@ -20,9 +19,7 @@ class PowerNetworkSolver(Formula):
 
     def solve(self, problem: Problem, case: Values) -> Array:
         shift = self.sketch(problem, case)
-        if not self.polished:
-            return shift
-        return over_cases(partial(newton_step, problem), case, shift)
+        return newton_step(problem, case, shift) if self.polished else shift
 
     def sketch(self, problem: Problem, case: Values) -> Array:
         noiseless, features = encode(case)

@@ -6,12 +6,13 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from bayesactor.solvers.problem import Values, legendre
 
 # The log effort weight that stands for no effort: exp() of it is 0 to any precision in use.
 NO_EFFORT = -60.0
+_NEGLIGIBLE = 1e-7  # a chance
 
 
 @dataclass(frozen=True)
@@ -74,23 +75,34 @@ def log_price(values: Values, xp: Any) -> Any:
 
 def _moments(mean: Array, sd: Array, power: Array, count: int) -> tuple[Array, Array]:
     """E|exp(d) - 1|^power over d < 0 and over d > 0, for d ~ Normal(mean, sd) and power > -1."""
-    nodes, weights = legendre(count)
+    mean = mean + 0 * (sd + power)
+    front = (-1, *[1] * mean.ndim)  # with the cases along the last axis, XLA vectorises over them
+    nodes, weights = (part.reshape(front) for part in legendre(count))
     reach = min(7.0, 1.1 * count**0.5 + 0.5)  # as many sds as the nodes can resolve
-    side = np.array([[-1.0], [1.0]])
-    tilted = side * mean + (side > 0) * jnp.maximum(power, 0) * sd**2
-    near = jnp.maximum(side * mean - reach * sd, 0)
-    length = jnp.maximum(tilted + reach * sd - near, sd)
-    distance = near + length * nodes
     # A panel that starts at the kink takes weights that are exact for nodes^power × polynomial.
-    order = np.arange(1, count)
-    ratios = jnp.append(1 / (power + 1), (power + 1 - order) / (power + 1 + order))
-    at_kink = jnp.cumprod(ratios) @ _legendre_projection(count) * nodes**-power
-    d = side * distance
-    log_size = jnp.maximum(d, 0) + jnp.log(-jnp.expm1(-distance))
-    terms = jnp.exp(power * log_size - ((d - mean) / sd) ** 2 / 2)
-    sums = (jnp.where(near > 0, weights, at_kink) * terms * length).sum(axis=1)
-    under, over = sums / (sd * np.sqrt(2 * np.pi))
-    return under, over
+    order = np.arange(count).reshape(front)
+    ratios = jnp.where(order > 0, power + 1 - order, 1) / (power + 1 + order)
+    at_kink = jnp.tensordot(_legendre_projection(count).T, jnp.cumprod(ratios, axis=0), 1)
+    at_kink *= jnp.exp(-power * np.log(nodes))
+
+    def on_side(side: int) -> Array:
+        ahead = side * mean
+        near = jnp.maximum(ahead - reach * sd, 0)
+        tilted = ahead + (side > 0) * jnp.maximum(power, 0) * sd**2
+        length = jnp.maximum(tilted + reach * sd - near, sd)
+        distance = near + length * nodes
+        log_size = (side > 0) * distance + jnp.log(-jnp.expm1(-distance))
+        log_height = -(((distance - ahead) * (1 / sd)) ** 2) / 2
+        terms = jnp.where(near > 0, weights, at_kink) * jnp.exp(power * log_size + log_height)
+        moment, chance = (
+            own.sum(axis=0) * length / (sd * np.sqrt(2 * np.pi))
+            for own in (terms, weights * jnp.exp(log_height))
+        )
+        # Near the power 0, the action hangs on the last digits; their error is that of the chance.
+        exact = (1 + lax.erf(ahead / (sd * np.sqrt(2)))) / 2
+        return moment * (exact + _NEGLIGIBLE) / (chance + _NEGLIGIBLE)
+
+    return on_side(-1), on_side(1)
 
 
 @cache

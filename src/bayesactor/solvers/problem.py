@@ -1,10 +1,11 @@
 """The decision that a solver solves, whatever the cost (docs/numerics.md, "The best action")."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from math import log
-from typing import Protocol
+from typing import Any, Protocol
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -21,7 +22,7 @@ class Problem(Protocol):
     """The expected cost as a function of one number, the shift: log a = x + offset + shift.
 
     `reduce` uses the cost's symmetries to sum up a situation in a few numbers, its case.
-    `value` and `marginal` take scalars. `marginal` is the slope of `value` over exp(shift).
+    Cases and shifts are arrays that broadcast. `marginal` is the slope of `value` over exp(shift).
     """
 
     @property
@@ -52,6 +53,14 @@ class Solver(Protocol):
 
     def solve(self, problem: Problem, case: Values) -> Array:
         """Both steps at once."""
+
+
+def over_cases(function: Callable[..., Array], *arguments: Any) -> Array:
+    """Apply a function of scalar cases and shifts to arrays that broadcast together."""
+    leaves, structure = jax.tree.flatten(arguments)
+    leaves = jnp.broadcast_arrays(*leaves)
+    flat = jax.vmap(function)(*jax.tree.unflatten(structure, [leaf.ravel() for leaf in leaves]))
+    return flat.reshape(leaves[0].shape + flat.shape[1:])
 
 
 def log_ratio(shift: Array, offset: Array) -> Array:

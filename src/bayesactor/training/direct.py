@@ -9,7 +9,7 @@ import numpy as np
 import optax
 from jax import Array, lax
 
-from bayesactor.solvers.exact import marginal_and_curvature, over_cases
+from bayesactor.solvers.exact import marginal_and_curvature
 from bayesactor.solvers.general_network import KNEE, to_ratio
 from bayesactor.solvers.network import Layers, forward
 from bayesactor.solvers.problem import Problem, Values
@@ -43,7 +43,7 @@ def descend(
         def update(state: tuple[Any, Any], batch: Array) -> tuple[tuple[Any, Any], None]:
             layers, moments = state
             outputs, backward = jax.vjp(lambda own: forward(own, features[:, batch])[0], layers)
-            pulls = over_cases(pull, {name: value[batch] for name, value in cases.items()}, outputs)
+            pulls = pull({name: value[batch] for name, value in cases.items()}, outputs)
             updates, moments = optimiser.update(backward(pulls.astype(outputs.dtype))[0], moments)
             return (optax.apply_updates(layers, updates), moments), None
 

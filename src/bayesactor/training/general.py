@@ -1,7 +1,6 @@
 """Building the network of any cost that is not a power error."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import jax
@@ -15,10 +14,10 @@ from bayesactor.actor.model import CHECK, LADDER, Model
 from bayesactor.errors import InputError
 from bayesactor.parameters.costs import Cost
 from bayesactor.parts.perception import perceive
-from bayesactor.solvers.exact import ExactSolver, local_minima, over_cases
+from bayesactor.solvers.exact import ExactSolver, local_minima
 from bayesactor.solvers.general_network import KNEE, inputs, to_output
 from bayesactor.solvers.network import Network
-from bayesactor.solvers.problem import FLOOR, Values
+from bayesactor.solvers.problem import FLOOR, Values, over_cases
 from bayesactor.training.direct import descend
 from bayesactor.training.examples import SMALL, situations
 from bayesactor.training.regression import initial_layers, regress, standardised
@@ -89,7 +88,7 @@ def _minima(model: Model, cases: Values) -> tuple[Array, Array]:
         shifts = jnp.stack(
             [jnp.where(problem.marginal(jnp.asarray(FLOOR), case) > 0, FLOOR, low), high]
         )
-        costs = jax.vmap(partial(problem.value, case=case))(jnp.append(shifts, high - 0.7))
+        costs = problem.value(jnp.append(shifts, high - 0.7), case)
         return jnp.append(
             shifts,
             (costs[0] - costs[1]) / (abs(costs[0] - costs[1]) + abs(costs[2] - costs[1]) + 1e-300),

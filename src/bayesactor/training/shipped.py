@@ -8,17 +8,18 @@ from pathlib import Path
 import jax
 import numpy as np
 from jax import Array
+from scipy.special import expit
 
 from bayesactor import solvers
 from bayesactor.actor.batches import elementwise
 from bayesactor.actor.model import EXACT, NEURAL, Model
 from bayesactor.jobs.progress import progress_bar
-from bayesactor.parameters.costs import COSTS
+from bayesactor.parameters.costs import COSTS, Cost
 from bayesactor.parts.perception import perceive
 from bayesactor.solvers.exact import ExactSolver
 from bayesactor.solvers.network import Network
 from bayesactor.solvers.power_network import PowerNetworkSolver, encode
-from bayesactor.solvers.power_problem import PowerProblem
+from bayesactor.solvers.power_problem import PowerProblem, log_price
 from bayesactor.solvers.problem import FLOOR, Values
 from bayesactor.training.examples import SMALL, measure_error, situations
 from bayesactor.training.general import WIDEN, train_general
@@ -27,12 +28,18 @@ from bayesactor.training.train import measured
 
 _STEPS = {"power": 400, "inverted_gaussian": 200}
 _MEASURED = 100_000
+_WALLED = {
+    "power+linear": 70_000,
+    "asymmetric_power+linear": 30_000,
+    "asymmetric_power+power": 30_000,
+}
 _POWER_RANGE = {"spread": [0, 1.5], "overshoot": [0.007, 150], "alpha": [1, 4], "gamma": [1, 4]}
 
 
 def power_network(rng: np.random.Generator, advance: Callable[[], None]) -> Network:
     drawn = [situations(cost, 12_500, rng, WIDEN) for cost in COSTS.values() if cost.is_power]
-    values, log_measurement = jax.tree.map(lambda *parts: np.concatenate(parts), *drawn)
+    walled = [_near_the_wall(COSTS[name], count, rng) for name, count in _WALLED.items()]
+    values, log_measurement = jax.tree.map(lambda *parts: np.concatenate(parts), *drawn, *walled)
     x = perceive(values).log_median(log_measurement, np.log(values["mu_0"]))
     problem, tilt = PowerProblem(convex=True), rng.choice([0, 0, 0.5, 0.5, 1], len(x))
     exact = Model(problem, ExactSolver(), "polyline", EXACT)
@@ -52,6 +59,18 @@ def power_network(rng: np.random.Generator, advance: Callable[[], None]) -> Netw
     )
     network.record["error"] = measure_error(COSTS["asymmetric_power+power"], neural, _MEASURED, 1)
     return network
+
+
+def _near_the_wall(cost: Cost, count: int, rng: np.random.Generator) -> tuple[Values, np.ndarray]:
+    """`alpha` and the price of effort both near 1: rare under the priors, common in real tables."""
+    values, _ = situations(cost, count, rng, WIDEN)
+    bend = 10 ** rng.uniform(-3.3, 0, count)
+    values["alpha"], values["beta"] = 1 + bend, np.full(count, 0.5)
+    values["gamma"] = 1 + (values["gamma"] - 1) * np.sqrt(bend)
+    wanted = -bend * 10 ** rng.uniform(-1, 2, count) / np.sqrt(1 + 30 * bend)
+    values["beta"] = expit(log_price(values, np) - wanted)
+    values["mu_0"] = np.ones(count)
+    return values, np.zeros(count)  # type: ignore[return-value]
 
 
 def inverted_gaussian_network(rng: np.random.Generator, advance: Callable[[], None]) -> Network:
