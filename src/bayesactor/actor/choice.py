@@ -25,6 +25,7 @@ from bayesactor.solvers.power_problem import PowerProblem
 from bayesactor.solvers.problem import Solver
 
 Ranges = Mapping[str, tuple[float, float]]  # of each parameter; both ends equal if it is fixed
+_ROUGH_NODES = 8  # of the quadrature, for Newton steps about as exact as a network
 _SINGLE_NODES = 16  # of a curve; with more, single precision spoils its coefficients
 
 
@@ -82,6 +83,8 @@ def _extended_model(cost: Cost, ranges: Ranges, solver: str, precision: Precisio
     if parts.replaces("belief") and precision.nodes:  # a prior with modes bends the policy
         nodes = precision.nodes + 6
         precision = replace(precision, nodes=nodes if precise else min(nodes, _SINGLE_NODES))
+    if cost.is_power and precision.nodes and not (precise or precision.polished):
+        precision = replace(precision, cost_nodes=_ROUGH_NODES)
     plain = build_model(cost.plain, ranges, solver, precision)
     model = ExtendedModel(**vars(plain), parts=parts, plain=plain)
     if not parts.replaced:

@@ -52,15 +52,21 @@ class Curve(NamedTuple):
         peak, width = _towards_peak(peak, *given)
 
         # Lists in place of a first axis, over which XLA's sums would not be vectorised.
-        along, up, heights, runs = [], [], [], []
+        along, up, heights, runs, actions = [], [], [], [], []
         for node, log_weight in np.squeeze(hermite(precision.crossing_nodes)).T.tolist():
             x, run, y, _ = curve.point(peak + width * node)
             along.append((x - at.centre) * per_x)
             up.append((y - at.y) * per_y)
-            height = log_weight + (node**2 - along[-1] ** 2 - up[-1] ** 2) / 2
-            heights.append(height + at.correction(y) if at.correction else height)
+            heights.append(log_weight + (node**2 - along[-1] ** 2 - up[-1] ** 2) / 2)
             runs.append(run)
-        middle = len(heights) // 2
+            actions.append(y)
+        # Within an interval the policy is taken to be straight.
+        middle, run, rise = len(heights) // 2, along[-1] - along[0], up[-1] - up[0]
+        inverse = lax.rsqrt(run**2 + rise**2 + 1e-12)
+        miss, share = (along[middle] * rise - up[middle] * run) * inverse, run * inverse
+        if at.correction:
+            corrector = at.corrector(miss, share.clip(_BALANCE / 10))
+            heights = [height + corrector(y) for height, y in zip(heights, actions, strict=True)]
         top = lax.stop_gradient(heights[middle])
         masses = [
             jnp.exp((h - top).clip(-60, 20)) * run for h, run in zip(heights, runs, strict=True)
@@ -74,13 +80,7 @@ class Curve(NamedTuple):
                 ((x - at.centre) * per_x - mean) * lax.rsqrt(variance + 1e-6) for x in curve.acts
             )
             density += log_mass(*(end[None] for end in ends))
-        if at.half is None:
-            return density
-        # Within an interval the policy is taken to be straight.
-        run, rise = along[-1] - along[0], up[-1] - up[0]
-        inverse = lax.rsqrt(run**2 + rise**2 + 1e-12)
-        distance = (up[middle] * run - along[middle] * rise) * inverse
-        return density + log_widening(distance, at.half * per_y * run * inverse)
+        return density if at.half is None else density + log_widening(miss, at.half * per_y * share)
 
     def point(self, u: Array) -> tuple[Array, Any, Array, Array]:
         """x and its slope in u, then log a and its slope."""

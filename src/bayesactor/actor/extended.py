@@ -77,8 +77,9 @@ class ExtendedModel(Model):
         if self.gamma:
             shift, sd = self.motor_moments(values, 0 * values["sigma_r"])
 
-            def exact(g: Array) -> Array:
-                return gamma_log_density(y - g, values["sigma_r"]) - _log_normal(y - g, shift, sd)
+            def exact(g: Array, off: Array) -> Array:
+                miss = y + off - g
+                return gamma_log_density(miss, values["sigma_r"]) - _log_normal(miss, shift, sd)
 
             return [Motor(0.0, shift, sd, exact)]
         proportional = self.parts.motor.proportional
@@ -86,9 +87,10 @@ class ExtendedModel(Model):
             self.parts, values, 0 * values["sigma_r"] if proportional else y
         )
 
-        def correction(index: int, g: Array) -> Array:
+        def correction(index: int, g: Array, off: Array) -> Array:
             true = (part[index] for part in motor_mixture(self.parts, values, g)[1:])
-            return _log_normal(y - g, *true) - _log_normal(y - g, moved[index], sd[index])
+            miss = y + off - g
+            return _log_normal(miss, *true) - _log_normal(miss, moved[index], sd[index])
 
         return [
             Motor(

@@ -44,7 +44,7 @@ class Motor(NamedTuple):
     log_weight: Any
     shift: Any
     sd: Any
-    correction: Callable[[Array], Array] | None = None
+    correction: Callable[[Array, Any], Array] | None = None
 
 
 def log_likelihood(model: "Model", policy: Policy, values: Values, trials: Observed) -> Array:

@@ -1,6 +1,7 @@
 """The policy g(x) = log a of each cell, as the likelihood needs it (docs/numerics.md)."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -31,12 +32,27 @@ class Crossing(NamedTuple):
     y: Array
     sigma_r: Array
     half: Array | None  # the width on either side of y, if it is rounded
-    correction: Callable[[Array], Array] | None = None  # given g, log(true density / normal one)
+    # Given g and how far y is moved, log(true density / normal one)
+    correction: Callable[[Array, Any], Array] | None = None
 
-    def corrected(self, mean: Array, sd: Array, precision: Any) -> Array:
-        """What the correction adds to the log density, if g is normal given the response."""
+    def corrector(self, miss: Array, share: Array) -> Callable[[Array], Array]:
+        """The correction given g, at the place where a rounded response most likely lay.
+
+        y lies `miss` sds above its mean, and `sigma_r` is `share` of that sd.
+        """
+        correction: Any = self.correction
+        if self.half is None:
+            return lambda g: correction(g, 0)
+        sd = self.sigma_r / share
+        widening = partial(log_widening, half=self.half / sd)
+        moved = -sd * jax.jvp(widening, (miss,), (jnp.ones_like(miss),))[1]
+        return lambda g: correction(g + moved * (1 - share**2), moved)
+
+    def corrected(self, miss: Array, share: Array, precision: Any) -> Array:
+        """What the correction adds to the log density, if the policy is straight."""
         nodes, log_weights = hermite(precision.crossing_nodes)
-        return jax.nn.logsumexp(log_weights + self.correction(mean + sd * nodes), axis=0)  # type: ignore[misc]
+        g = self.y + self.sigma_r * (jnp.sqrt((1 - share**2).clip(1e-6)) * nodes - share * miss)
+        return jax.nn.logsumexp(log_weights + self.corrector(miss, share)(g), axis=0)
 
 
 class Policy(Protocol):
@@ -73,6 +89,5 @@ class Line(NamedTuple):
         ) * sharpness
         density = jnp.log(sharpness) - LOG_ROOT_2PI - z**2 / 2
         if at.correction:
-            share = at.sigma_r * sharpness
-            density += at.corrected(at.y - at.sigma_r * share * z, at.scatter * share, precision)
+            density += at.corrected(z, at.sigma_r * sharpness, precision)
         return density if at.half is None else density + log_widening(z, at.half * sharpness)

@@ -55,17 +55,15 @@ class Polyline(NamedTuple):
         crossings = abs(cos) * boosted_mass(start, end, nearest - across**2)
         total = crossings.sum(axis=0).clip(1e-12)
         density = jnp.log(total) - nearest / 2 - (jnp.log(sigma_r) + LOG_ROOT_2PI).astype(dtype)
+        # For what follows, the policy is taken to be the mean of the segments that matter.
+        miss, share = (
+            (crossings * part).sum(axis=0) / total for part in (across * jnp.sign(cos), abs(cos))
+        )
         if at.correction:
-            miss, steep = (
-                (crossings * part).sum(axis=0) / total for part in (across * cos, cos**2)
-            )
-            sd = sigma_r * jnp.sqrt((1 - steep).clip(1e-6))
-            density += at.corrected(at.y - sigma_r * miss, sd, precision).astype(dtype)
+            density += at.corrected(miss, share.clip(1e-6), precision).astype(dtype)
         if at.half is None:
             return density
-        # Within an interval the policy is taken to be the mean of the segments that matter.
-        distance, steepness = ((crossings * part).sum(axis=0) / total for part in (across, cos))
-        return density + log_widening(distance, (at.half / sigma_r).astype(dtype) * abs(steepness))
+        return density + log_widening(miss, (at.half / sigma_r).astype(dtype) * share)
 
 
 def adaptive_polyline(

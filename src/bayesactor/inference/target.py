@@ -17,6 +17,7 @@ from bayesactor.parameters.priors import Links
 from bayesactor.parts.context import in_scale, resolved
 
 _POINTS_AT_A_TIME = 4_000_000
+_FAILED = -1e6  # the log density where absurd values overflow
 
 
 class Valuation(NamedTuple):
@@ -79,7 +80,8 @@ class Target:
 
     def log_densities(self, t: np.ndarray) -> np.ndarray:
         """Of each point, for t of the shape (draws, cells, parameters)."""
-        return log_densities(self.model, self.valuation.values(t), self.points)
+        found = log_densities(self.model, self.valuation.values(t), self.points)
+        return np.nan_to_num(found, copy=False, nan=_FAILED, posinf=_FAILED, neginf=_FAILED)
 
     def log_likelihoods(self, b: np.ndarray, effects: np.ndarray) -> np.ndarray:
         """Of each subject, up to a constant, for each of several draws."""
@@ -87,7 +89,7 @@ class Target:
         step = max(1, _POINTS_AT_A_TIME // len(self.points.cell))
         parts = (self.log_densities(t[at : at + step]) for at in range(0, len(t), step))
         sums = np.concatenate([self.points.cell_sums(part * self.points.count) for part in parts])
-        return self.subject_sums(np.nan_to_num(sums, nan=-1e30))
+        return self.subject_sums(sums)
 
     def values(self, draws: Draws) -> dict[str, np.ndarray]:
         return self.valuation.values(self.cell_map.t(draws.b, draws.effects))

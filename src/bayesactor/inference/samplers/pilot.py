@@ -209,7 +209,7 @@ def _cell_scores(target: Target, b: np.ndarray, effects: np.ndarray) -> tuple[np
     size = t.shape[-1]
     nudges = _STEP * np.vstack([np.zeros(size), np.eye(size)[free], -np.eye(size)[free]])
     densities = target.log_densities((t[:, None] + nudges[:, None]).reshape(-1, *t.shape[1:]))
-    densities = np.nan_to_num(densities, nan=-1e6).reshape(len(b), len(nudges), -1)
+    densities = densities.reshape(len(b), len(nudges), -1)
     above, below = np.split(densities[:, 1:], 2, axis=1)
     scores = ((above - below) / (2 * _STEP)).clip(-1e3, 1e3).astype(float)
     weighted = scores * points.count

@@ -23,7 +23,8 @@ _SHARP = 1.5  # no wall is sharp if an exponent stays above this
 _SHAPES = ("alpha", "asymmetry", "gamma")
 _ACTING = 0.25  # share of its trials; a subject with fewer may lie beyond the wall
 _NUDGE = 1e-4
-_NEWTON_STEPS = 16
+_NEWTON_STEPS = 24
+_THINNEST = 1e-5  # wall that single precision resolves
 
 
 class Cells(NamedTuple):
@@ -33,12 +34,14 @@ class Cells(NamedTuple):
     share: Any  # in its subject
 
     def measured(self, values: Values, xp: Any) -> Any:
-        """Their parts in the log of noise over undershoot if effort is weak, and in the squeeze."""
+        """Their parts in the log of noise over undershoot if effort is weak, and in the thickness."""
         alpha, gamma = values["alpha"], values["gamma"]
         distance = (alpha - 1) * self.log_noise - log_price(values, xp)
         distance -= (gamma - alpha) * self.response
-        squeeze = self.sharp * (0.998 - abs(alpha - 1) - 0.3 * abs(gamma - 1))
-        return xp.stack([distance, squeeze], axis=-1) * self.share[:, None]
+        thickness = (
+            1 - self.sharp + self.sharp * (_THINNEST + abs(alpha - 1) + 0.3 * abs(gamma - 1))
+        )
+        return xp.stack([distance, thickness], axis=-1) * self.share[:, None]
 
 
 class Modes(NamedTuple):
@@ -60,19 +63,21 @@ class Wall(NamedTuple):
         self, values_at: Callable[[Array], Values], cells: CellMap, offset: Array
     ) -> tuple[Array, Array]:
         """How far u moves, given its offset from the modes; the log of the change in volume."""
-        distance, squeeze, lead = self._measured(values_at, cells, offset)
+        distance, thickness, lead = self._measured(values_at, cells, offset)
         own = (offset * self.direction).sum(axis=1)
         place = self.modes.place + (own + lead) * jnp.exp(-self.modes.log_slope)
-        reached, slope = _drawn_out(place, squeeze, jnp)
+        reached, slope = _drawn_out(place, thickness, jnp)
         move = reached - distance - own
         return move[:, None] * self.direction, jnp.log(slope) - self.modes.log_slope
 
     def closed(self, values_at: Callable[[Array], Values], cells: CellMap, offset: Array) -> Array:
         """The move back, given b's offset."""
-        distance, squeeze, lead = self._measured(values_at, cells, offset)
+        distance, thickness, lead = self._measured(values_at, cells, offset)
         own = (offset * self.direction).sum(axis=1)
         goal = distance + own
-        place = lax.fori_loop(0, _NEWTON_STEPS, lambda _, at: _nearer(at, goal, squeeze, jnp), goal)
+        place = lax.fori_loop(
+            0, _NEWTON_STEPS, lambda _, at: _nearer(at, goal, thickness, jnp), goal
+        )
         move = (place - self.modes.place) * jnp.exp(self.modes.log_slope) - lead - own
         return move[:, None] * self.direction
 
@@ -80,12 +85,12 @@ class Wall(NamedTuple):
         self, values_at: Callable[[Array], Values], cells: CellMap, offset: Array
     ) -> tuple[Array, Array, Array]:
         by_cell = self.cells.measured(values_at(offset * self.shapes), jnp)
-        distance, squeeze = jax.ops.segment_sum(
+        distance, thickness = jax.ops.segment_sum(
             by_cell, cells.subject, len(offset), indices_are_sorted=True
         ).T
-        curved = distance - _drawn_out(self.modes.place, squeeze, jnp)[0]
+        curved = distance - _drawn_out(self.modes.place, thickness, jnp)[0]
         straight = (offset * self.modes.ridge).sum(axis=1)
-        return distance, squeeze, curved + self.modes.straightened * (straight - curved)
+        return distance, thickness, curved + self.modes.straightened * (straight - curved)
 
 
 def find_wall(target: Target, centre: np.ndarray, effects: np.ndarray) -> Wall | None:
@@ -111,18 +116,20 @@ def find_wall(target: Target, centre: np.ndarray, effects: np.ndarray) -> Wall |
         points.anchor.response, np.log(noise.clip(0.02, 1)), 1.0 * sharp * acts[subject], share
     )
 
-    distance, squeeze = np.moveaxis(target.subject_sums(cells.measured(values, np), axis=1), -1, 0)
+    distance, thickness = np.moveaxis(
+        target.subject_sums(cells.measured(values, np), axis=1), -1, 0
+    )
     place = distance[0]
     for _ in range(_NEWTON_STEPS):
-        place = _nearer(place, distance[0], squeeze[0], np)
-    reached, slope = _drawn_out(place, squeeze, np)
+        place = _nearer(place, distance[0], thickness[0], np)
+    reached, slope = _drawn_out(place, thickness, np)
     # For a lone subject, importance sampling would miss the ends of even a weak effort's ridge.
-    strong = acts * (1 - _drawn_out(place, 1, np)[1]) if design.pooled else np.ones_like(place)
+    strong = acts * (1 - _drawn_out(place, 0, np)[1]) if design.pooled else np.ones_like(place)
     modes = Modes(place, np.log(slope[0]), (distance - reached)[1:].T / _NUDGE, strong)
     return Wall(cells, modes, unit[design.own_columns("beta")[0]], shapes)
 
 
-def _drawn_out(place: Any, squeeze: Any, xp: Any) -> tuple[Any, Any]:
+def _drawn_out(place: Any, thickness: Any, xp: Any) -> tuple[Any, Any]:
     """The distance that leads to this place, and its slope.
 
     An absolute error's pull is an error function of the undershoot; this is Pólya's form of it.
@@ -132,9 +139,9 @@ def _drawn_out(place: Any, squeeze: Any, xp: Any) -> tuple[Any, Any]:
     pull = -xp.expm1(-square)
     distance = (place - 8).clip(0) - xp.log(pull) / 2
     slope = square * xp.exp(-square) / pull
-    return place + squeeze * (distance - place), 1 + squeeze * (slope - 1)
+    return distance + thickness * (place - distance), slope + thickness * (1 - slope)
 
 
-def _nearer(place: Any, distance: Any, squeeze: Any, xp: Any) -> Any:
-    reached, slope = _drawn_out(place, squeeze, xp)
+def _nearer(place: Any, distance: Any, thickness: Any, xp: Any) -> Any:
+    reached, slope = _drawn_out(place, thickness, xp)
     return place + (distance - reached) / slope
