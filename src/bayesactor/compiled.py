@@ -28,14 +28,15 @@ from bayesactor.jobs.threads import in_parallel
 _KEPT_PROGRAMS = 600  # about a megabyte each
 # The arrays here are small: a core per chain beats XLA's own threads.
 _CPU_OPTIONS: dict[str, Any] = {
+    "xla_backend_optimization_level": 1,  # higher ones compile longer, and run no faster
     "xla_cpu_prefer_vector_width": 512,
     "xla_cpu_enable_fast_min_max": False,
     "xla_cpu_multi_thread_eigen": False,
     "xla_cpu_experimental_ynn_fusion_type": "",
 }
 
-# These compile in less than half the time, and run about a quarter slower.
-_QUICK: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False, "xla_backend_optimization_level": 1}
+# These compile in two thirds of the time, and run about a quarter slower.
+_QUICK: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False}
 
 _TRACED = (
     "actor/*.py",

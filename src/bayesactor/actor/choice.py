@@ -116,7 +116,9 @@ def _newton_steps(cost: Cost, precision: Precision) -> int:
     simple = parts.motor.proportional and effort != "power" and not other_belief
     if error == "quadratic" and (simple or not other_motor):
         return 0  # the log-normal stand-ins have all the moments that matter
-    return 2 + (precision.crossing_nodes > 5) if precision.polished else 2 * other_motor
+    if precision.polished:
+        return 2 + (precision.crossing_nodes > 5)
+    return 2 if other_motor else int(parts.empirical)
 
 
 def _power_model(cost: Cost, ranges: Ranges, solver: str, precision: Precision) -> Model:

@@ -1,5 +1,6 @@
 """Checking a fit's fast likelihood against the exact one, and finding one that agrees."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 
@@ -15,6 +16,7 @@ from bayesactor.trials.grid import Grid
 # The sd over draws of the error in a subject's log-likelihood. Correcting for an error of this
 # size could move a posterior mean by at most a fifth of its sd.
 TOLERANCE = 0.2
+_MENDABLE = 0.7  # the same for all subjects together; weights then keep over half the draws' worth
 _MANY_TRIALS = 1000  # of one subject, which can notice the error of a network alone
 _WILD = 1.5  # motor noise that can by itself make an actor give up, which curves leave out
 _HOPELESS = 40  # below a typical draw's log-likelihood; how far below then does not matter
@@ -68,12 +70,22 @@ class ExactCheck:
     def error(self, model: Model) -> float:
         return float(self.errors(model).max())
 
-    def best_fast(self, model: Model) -> Model:
-        """The first fast rung that agrees with room to spare, or else is nearly the best."""
+    def will_do(self, model: Model) -> bool:
+        """Whether its draws can be reweighted, which costs less than sampling a finer one."""
+        errors = self.errors(model)
+        return bool(np.linalg.norm(errors[~(errors < TOLERANCE / 2)]) < _MENDABLE)
+
+    def best_fast(self, model: Model, good: Callable[[Model], bool]) -> Model:
+        """The first fast rung that is good, or else is nearly the best."""
         rungs = [model, *(m for m in self.models[self.models.index(model) + 1 :] if not m.slow)]
-        good = next((rung for rung in rungs if self.error(rung) < 0.75 * TOLERANCE), None)
-        limit = 0 if good else 1.3 * min(map(self.error, rungs))
-        return good or next((rung for rung in rungs if self.error(rung) <= limit), model)
+        if found := next(filter(good, rungs), None):
+            return found
+        limit = 1.3 * min(map(self.error, rungs))
+        return next((rung for rung in rungs if self.error(rung) <= limit), model)
+
+    def agrees(self, model: Model) -> bool:
+        """With room to spare."""
+        return self.error(model) < 0.75 * TOLERANCE
 
     def better_than(self, model: Model) -> Model:
         """The first rung that agrees with room to spare; else the first that agrees at all.

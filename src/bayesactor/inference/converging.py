@@ -25,6 +25,8 @@ from bayesactor.jobs.progress import Progress
 _FIRST_DRAWS = 200  # in each chain
 _CORESET_TOLERANCE = 0.1  # as for the exact check
 _WEIGHED_DRAWS = 4  # for each effective one; more would only cost time
+_MANY_CELLS = 64
+_FAR_OFF = 1.0  # an error of the likelihood that reweighting cannot mend
 _FAIR_TRY = 8  # a run that has used one part in so many of its budget may be found hopeless
 
 
@@ -36,6 +38,7 @@ class _Judged(NamedTuple):
     shortfall: float
     finished: float
     error: float = np.nan  # of the likelihood, once that is checked
+    least_exact: str = ""  # subject
 
     @classmethod
     def of(cls, study: Study, draws: Draws, model: Model) -> "_Judged":
@@ -56,6 +59,7 @@ def by_chains(
         "sampler": "nuts" if study.settings.sampler == "nuts" else "hmc",
         "gradients_per_draw": float(chains.history.steps.mean()),
         "likelihood_error": judged.error,
+        "least_exact_subject": judged.least_exact,
         "unvisited_modes": ["the whole population"] * rivalled + unvisited,
     }
     found = ladder(study).index(judged.model), judged.quantities, judged.convergence
@@ -66,7 +70,7 @@ def _converged(study: Study, chains: Chains, kept: int | None) -> _Judged:
     most = budget = study.settings.max_draws
     count, fresh_starts = kept or _FIRST_DRAWS, 1
     while True:
-        chains.extend(min(count, budget))
+        chains.sample(min(count, budget))
         chains.progress("Checking", 1)
         budget, diverging = budget - count, chains.history.diverging
         count = have = diverging.shape[1]
@@ -82,20 +86,22 @@ def _converged(study: Study, chains: Chains, kept: int | None) -> _Judged:
             chains.discard()
             continue
         if budget > have and fresh_starts and lacking > budget / 4:
-            fresh_starts -= 1
-            chains.start_over()
-            chains.discard()
-            continue
+            if _Likelihood(study, chains).out_of_reach:
+                budget = 0
+            else:
+                fresh_starts -= 1
+                chains.start_over()
+                chains.discard()
+                continue
         if judged.shortfall <= 1 or budget <= 0:
             likelihood = _Likelihood(study, chains)
             judged = likelihood.corrected(judged)
-            if budget > have and not judged.error <= TOLERANCE:
+            if budget > have and not (judged.error <= TOLERANCE or likelihood.out_of_reach):
                 likelihood.mend(slow_too=True)
                 chains.discard()
                 continue
             if judged.shortfall <= 1 or budget <= 0:
                 return judged
-        chains.learn_proposals()
         count = int(have * np.clip(1.1 * judged.shortfall - 1, 0.25, 1.5))
 
 
@@ -109,7 +115,8 @@ def _warmed_up(
     chains.warm_up()
     idle_core.shutdown()
     chains, rivalled = heaviest_population(chains)
-    if not (likelihood := _Likelihood(study, chains)).error <= 0.75 * TOLERANCE:
+    likelihood = _Likelihood(study, chains)
+    if not (likelihood.error <= 0.75 * TOLERANCE or likelihood.out_of_reach):
         likelihood.mend(slow_too=False)
     chains.discard()
     return chains, rivalled
@@ -143,9 +150,17 @@ class _Likelihood:
         self.of_coreset = self._coreset_error(self.draws.thinned(100))
         self.error = float(np.hypot(self.check.error(self.model), self.of_coreset))
 
+    @property
+    def out_of_reach(self) -> bool:
+        """Whether only a slow model could be right, which would take days for so many cells."""
+        if self.model.slow or len(self.chains.target.cell_map.subject) <= _MANY_CELLS:
+            return False
+        finest = [model for model in self.check.models if not model.slow][-1]
+        return all(self.check.error(model) > _FAR_OFF for model in (self.model, finest))
+
     def corrected(self, judged: _Judged) -> _Judged:
         """With this error; or reweighted, if that spares sampling again."""
-        if not (self.error <= TOLERANCE or self.model.slow):
+        if not (self.error <= TOLERANCE or self.model.slow or self.out_of_reach):
             rng, coreset, draws = self.chains.rng, self.chains.coreset, judged.draws
             worth = np.fmax(judged.convergence.ess_bulk.min(), self.study.settings.ess)
             step = max(1, int(len(draws.flat().b) / (_WEIGHED_DRAWS * worth)))
@@ -153,12 +168,13 @@ class _Likelihood:
             if better := reweighted(self.study, self.check, draws, rng, coreset):
                 mended = _Judged.of(self.study, better.draws, better.model)
                 return mended._replace(error=better.error)
-        return judged._replace(error=self.error)
+        worst = self.study.design.subjects[self.check.errors(self.model).argmax()]
+        return judged._replace(error=self.error, least_exact=worst)
 
     def mend(self, slow_too: bool) -> None:
         chains, model = self.chains, self.model
-        if not self.check.error(model) <= 0.75 * TOLERANCE:
-            model = self.check.better_than(model) if slow_too else self.check.best_fast(model)
+        check = self.check
+        model = check.better_than(model) if slow_too else check.best_fast(model, check.will_do)
         if self.of_coreset > _CORESET_TOLERANCE:
             chains.refit_coreset(chains.coreset_size)
             unseen = self.draws.take(np.s_[:, 1:-1]).thinned(97)

@@ -56,13 +56,16 @@ def verdict(convergence: Convergence, ess: int, checks: dict[str, Any]) -> dict[
             record["min_ess"] >= ess and record["min_ess_tail"] >= ess
         ),
         "{divergences} draws diverged": record["divergences"] <= MAX_DIVERGENT * record["draws"],
-        "the likelihood differs from the exact one (by {likelihood_error:.2g})": (
+        "the likelihood differs from the exact one (by {likelihood_error:.2g}{whose})": (
             record["likelihood_error"] <= record["likelihood_tolerance"]
         ),
         "a likely mode was never visited for {missed}": not record["unvisited_modes"],
     }
     missed = ", ".join(map(str, record["unvisited_modes"]))
+    whose = f" for subject {worst}" if (worst := record.get("least_exact_subject")) else ""
     problems = [
-        text.format(**record, missed=missed) for text, passed in tests.items() if not passed
+        text.format(**record, missed=missed, whose=whose)
+        for text, passed in tests.items()
+        if not passed
     ]
     return {"trustworthy": not problems, "problems": problems, **record}

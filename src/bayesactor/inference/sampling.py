@@ -112,7 +112,7 @@ def _by_importance(
     if not error <= TOLERANCE and model != check.models[-1]:
         if not (better := reweighted(study, check, draws, rng)):
             # A finer fast model is worth a new run, if only as a better start for a slow one.
-            fast = check.best_fast(model)
+            fast = check.best_fast(model, check.agrees)
             finer = replace(target, model=check.better_than(model) if fast == model else fast)
             return _by_importance(study, finer, rng, progress, count)
         draws, model, share, error = better

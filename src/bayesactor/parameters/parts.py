@@ -43,9 +43,6 @@ _TAIL = (
     ),
     Parameter("tail_shift", "that part's centre, in its own sds", 0, 0.7, (-inf, inf), (-inf, inf)),
 )
-_NOISE_SLOPE = Parameter(
-    "noise_slope", "slope of the log motor noise on log action", 0, 0.6, (-inf, inf), (-inf, inf)
-)
 _MODES = (
     _share("separation", "share of sigma_0 that lies between the modes", 0.5, 1.2, (True, False)),
     _share("upper", "weight of the upper mode", 0, 1, (False, False)),
@@ -64,13 +61,6 @@ BUILT_IN = {
         Part("motor", "gamma", "gamma motor noise"),
         Part("motor", "mixed", "log-normal motor noise with a constant part", (_FLOOR,), False),
         Part("motor", "heavy", "skewed, heavy-tailed motor noise", _TAIL),
-        Part(
-            "motor",
-            "flexible",
-            "heavy-tailed motor noise that changes with the action",
-            (*_TAIL, _NOISE_SLOPE),
-            False,
-        ),
     )
 }
 

@@ -14,6 +14,7 @@ from bayesactor.parts.perception import perceive
 from bayesactor.solvers.problem import Values
 
 Belief = tuple[Array, Array, Array]  # weights, and means and sds of log s, along the first axis
+_MERGED_REACH, _MERGED_SHARPNESS = 1.5, 3
 _LOG_RANGE = 12.0  # of the stimuli that an encoding is asked about
 
 
@@ -46,7 +47,10 @@ def belief_at(parts: Parts, values: Values, x: Array, pieces: int) -> Belief:
     perception, sigma = perceive(values), values["sigma"]
     measured = (x - (1 - perception.weight) * jnp.log(values["mu_0"])) / perception.weight
     columns = zip(*prior_mixture(parts, values), strict=True)
-    share, median, sd = (jnp.stack(jnp.broadcast_arrays(measured, *own)[1:]) for own in columns)
+    cells = (1,) * (measured.ndim - sigma.ndim) + sigma.shape  # what does not change with x
+    share, median, sd = (
+        jnp.stack(jnp.broadcast_arrays(jnp.zeros(cells), *own)[1:]) for own in columns
+    )
     centre, total = jnp.log(median), sd**2 + sigma**2
     if parts.replaces("encoding"):
         evidence, mean, spread = _on_a_grid(parts, values, measured, centre, sd, pieces)
@@ -59,7 +63,21 @@ def belief_at(parts: Parts, values: Values, x: Array, pieces: int) -> Belief:
             jnp.log(share.clip(1e-30)) - (jnp.log(total) + (measured - centre) ** 2 / total) / 2
         )
         mean, spread = centre + sd**2 / total * (measured - centre), sd * sigma / jnp.sqrt(total)
-    return jax.nn.softmax(log_weight, axis=0), mean, spread
+    belief = jax.nn.softmax(log_weight, axis=0), mean, spread
+    return _merged(belief, pieces - 1) if len(mean) > pieces and parts.empirical else belief
+
+
+def _merged(belief: Belief, count: int) -> Belief:
+    """Fewer components, each with the mass, mean and variance of some neighbours."""
+    weight, mean, sd = belief
+    centre = (weight * mean).sum(axis=0)
+    apart = mean - centre
+    z = apart * lax.rsqrt((weight * apart**2).sum(axis=0) + 1e-6)
+    places = _MERGED_REACH * np.linspace(-1, 1, count).reshape(-1, *[1] * z.ndim)
+    shares = weight * jax.nn.softmax(_MERGED_SHARPNESS * places * (z - places / 2), axis=0) + 1e-7
+    mass = shares.sum(axis=1)
+    first, second = ((shares * part).sum(axis=1) / mass for part in (apart, apart**2 + sd**2))
+    return mass, centre + first, jnp.sqrt(second - first**2)
 
 
 def _on_a_grid(
@@ -76,7 +94,9 @@ def _on_a_grid(
         step = variance * ((measured - level) * slope / sigma**2 - (mode - centre) / sd**2)
         return mode + step.clip(-1, 1), jnp.sqrt(variance)
 
-    mode, width = lax.stop_gradient(lax.fori_loop(0, 3 + pieces // 2, newton, (centre, sd)))
+    mode, width = lax.stop_gradient(
+        lax.fori_loop(0, 3 + pieces // 2, newton, (centre + 0 * measured, sd + 0 * measured))
+    )
     nodes, shares = _pieces(pieces)
     z = nodes.reshape(-1, *[1] * mode.ndim)
     at = mode + width * z

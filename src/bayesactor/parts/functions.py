@@ -52,12 +52,6 @@ def heavy_motor(
     return [(1 - tail, 1.0, sigma_r), (tail, jnp.exp(tail_shift * wide), wide)]
 
 
-def flexible_motor(action: Array, sigma_r: Array, noise_slope: Array, **tail: Array) -> Mixture:
-    """Its spread is a power of the action, but levels off far from `scale`."""
-    growth = jnp.exp(2 * noise_slope * (action - 1) / (action + 1))
-    return heavy_motor(action, sigma_r * growth, **tail)
-
-
 def gamma_motor(action: Array, sigma_r: Array) -> Mixture:
     """What the actor plans with: two log-normals that share the gamma's first four cumulants."""
     mean, variance, skew, kurtosis = _log_gamma_cumulants(sigma_r)
@@ -106,7 +100,6 @@ _FUNCTIONS: dict[tuple[str, str], Callable[..., Any]] = {
     ("motor", "gamma"): gamma_motor,
     ("motor", "mixed"): mixed_motor,
     ("motor", "heavy"): heavy_motor,
-    ("motor", "flexible"): flexible_motor,
 }
 
 

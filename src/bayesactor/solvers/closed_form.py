@@ -4,10 +4,14 @@ from dataclasses import dataclass
 
 import jax.numpy as jnp
 from jax import Array
+from jax.scipy.special import ndtri
 
 from bayesactor.solvers.problem import FLOOR, Problem, Values
 
-CLOSED_FORMS = ("quadratic", "quadratic+linear", "quadratic+quadratic", "absolute")
+CLOSED_FORMS = (
+    *("quadratic", "quadratic+linear", "quadratic+quadratic"),
+    *("absolute", "absolute+linear", "asymmetric_absolute", "asymmetric_absolute+linear"),
+)
 
 
 class Formula:
@@ -34,4 +38,8 @@ class ClosedFormSolver(Formula):
         quadratic = 1 / (inflation + price)
         ratio = jnp.where(gamma < 1.25, linear, jnp.where(gamma < 1.75, halfway, quadratic))
         shift = jnp.log(jnp.maximum(ratio, jnp.exp(FLOOR - 1)))
-        return jnp.maximum(jnp.where(case["alpha"] == 1, -variance, shift), FLOOR)
+        # An absolute error asks for a certain chance of overshooting.
+        chance = -jnp.expm1(case["effort"]) / (1 + case["overshoot"])
+        quantile = case["spread"] * ndtri(chance.clip(1e-30)) - variance
+        absolute = jnp.where(chance > 0, quantile, FLOOR)
+        return jnp.maximum(jnp.where(case["alpha"] == 1, absolute, shift), FLOOR)

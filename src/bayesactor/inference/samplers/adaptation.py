@@ -15,6 +15,8 @@ from bayesactor.inference.samplers.transport import Transport
 
 _VAST = 4  # times a gradient's median size
 _STIFFEST = 2.0  # sd of a subject's gradient, under its metric
+_LOOSE = 2  # times as firmly
+_PAYS = 0.3  # a squared step, times the moves that the population needs to cross its range
 _WORTH = 0.7  # of the noise that a transport may leave; any fit lowers it a little by chance
 
 
@@ -50,11 +52,14 @@ def adapted(land: Landscape, metric: Metric, trace: Trace) -> tuple[Landscape, M
     )
     inverses = (np.linalg.inv(root).swapaxes(-1, -2) for root in metric.roots)
     gradient, own_calm = Position(*map(times, inverses, whitened)), _calm(whitened.z)
-    roots = metric.roots
+    roots, loose = metric.roots, metric.loose
     if position.population.size:
         seen = _Seen(land, position.population, gradient, start)
         land = _with_new_coordinates(seen, own_calm)
         position, gradient, *_ = seen.under(land)
+        loose = _loose_root(
+            land, position.population, seen.under(land.uncoupled).gradient.population
+        )
         roots = roots._replace(z=0 * roots.z + np.eye(roots.z.shape[-1]))
     calm = _calm(gradient.population @ roots.population)
     gradient = Position(calm * gradient.population, own_calm * gradient.z)
@@ -64,7 +69,29 @@ def adapted(land: Landscape, metric: Metric, trace: Trace) -> tuple[Landscape, M
     slowing = (own_sds / _STIFFEST).clip(1)
     joint = np.clip(3 * np.sqrt((sds if sds.size else own_sds).max()), 2, 8)
     roots = Position(root * np.sqrt(sds), own_roots / slowing[:, None])
-    return land, Metric(roots, np.append(1.5 * (own_sds * slowing).max(axis=1), joint))
+    return land, Metric(
+        roots, loose, np.append(1.5 * (own_sds * slowing).max(axis=1), [1.5, joint])
+    )
+
+
+def _loose_root(land: Landscape, population: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+    """For the parameters that can move much farther with the subjects than without them."""
+    limit = _VAST * np.median(abs(gradient), axis=0)
+    gradient = gradient.clip(-limit, limit)
+    products = (gradient.T @ gradient + np.eye(gradient.shape[1])) / len(gradient)
+    held = np.concatenate(land.firmness(population.mean(axis=0), np))
+    loose = np.ix_(*[held > _LOOSE * products.diagonal()] * 2)
+    root = 0 * products
+    root[loose] = np.linalg.cholesky(np.linalg.inv(products[loose]))
+    return root
+
+
+def joint_pays(land: Landscape, metric: Metric, population: np.ndarray, step: float) -> bool:
+    """Whether joint trajectories with this step move the population faster than the other moves."""
+    held = np.concatenate(land.firmness(population.mean(axis=0), np))
+    reach = 1 / held + (metric.loose**2).sum(axis=1) / 2
+    slowness = np.linalg.eigvalsh(np.atleast_2d(np.cov((population / np.sqrt(reach)).T)))[-1]
+    return bool(slowness * step**2 > _PAYS)
 
 
 def _with_new_coordinates(seen: _Seen, calm: np.ndarray) -> Landscape:

@@ -11,13 +11,16 @@ import numpy as np
 from bayesactor.actor.model import Model
 from bayesactor.compiled import on_device, run
 from bayesactor.inference.coefficients import Draws
-from bayesactor.inference.samplers.adaptation import adapted
+from bayesactor.inference.samplers.adaptation import adapted, joint_pays
 from bayesactor.inference.samplers.coreset import build_coreset
 from bayesactor.inference.samplers.density import Landscape, Position, State
 from bayesactor.inference.samplers.landscape import lay_out, straighten, with_coreset
 from bayesactor.inference.samplers.pilot import Pilot, pilot_at
 from bayesactor.inference.samplers.transitions import (
+    ALONE,
     CHUNK,
+    JOINT,
+    LOOSE,
     Kernel,
     Metric,
     Noise,
@@ -52,15 +55,16 @@ class Chains:
         self.target, self.sampler, self.rng, self.progress = target, sampler, rng, progress
         self.streams, self.acceptance = rng.spawn(CHAINS), _ACCEPTANCE[sampler]
         self.coreset_size = 16 if np.diff(target.points.starts).max() <= 40 else 32
+        self.jointly = True
         self.records: list[Record] = []
         self.traces: list[list[Trace]] = [[] for _ in range(CHAINS)]
-        self._use_pilot(pilot)
+        self._use_pilot(pilot, np.zeros(len(pilot.main.b), bool))
         centre, root = np.append(pilot.effects, pilot.log_spreads), self.metric.roots.population
         u, b = self.land.chart.centre, self.land.bend.centre
         self.states = [
             State(centre + root @ rng.normal(size=len(root)), u, b, u[:, 0]) for _ in range(CHAINS)
         ]
-        self.log_steps = np.full((CHAINS, len(u) + 1), np.log(0.15))
+        self.log_steps = np.log(np.tile([*[0.15] * len(u), 0.7, 0.15], (CHAINS, 1)))
 
     @property
     def history(self) -> Record:
@@ -93,24 +97,51 @@ class Chains:
 
     def retune(self) -> None:
         """Use the draws so far as further warm-up."""
+        if not self.jointly:  # adapting needs the joint trajectories' gradients
+            self._tune(4 * CHUNK, rate=0.3)
         self.refit_coreset(self.coreset_size)
         self._adapt()
+        population = np.concatenate(self.history.population)
         self._tune(2 * CHUNK, rate=0.3)
         self.log_steps[:] = np.median(self.trace.log_steps[:, CHUNK // 2 :], axis=(0, 1))
         self.learn_proposals()
+        self._rescue(2 * CHUNK)
+        self.joint_pays = not population.size or joint_pays(
+            self.land, self.metric, population, np.exp(self.log_steps[0, -1])
+        )
 
     def start_over(self) -> None:
         """A longer warm-up, in coordinates around where the chains now are."""
-        self._recentre(search=True)
+        self._recentre(search=True, for_jumps=not self.joint_pays)
         for count in (4 * CHUNK, 8 * CHUNK):
             self._tune(count, rate=0.3)
             self.retune()
+
+    def sample(self, count: int) -> None:
+        """More draws. Jumps learn along the way, so that no chain stays long in a new mode."""
+        have = self.history.b.shape[1] if self.records else 0
+        self.jointly, goal = self.joint_pays, have + count
+        while have < goal:
+            count = min(goal - have, max(3 * CHUNK, have // 20))
+            self.extend(count, "Sampling")
+            count = self.records[-1].b.shape[1]
+            if (have + count).bit_length() > max(6, have.bit_length()):
+                self.learn_proposals()
+            self._rescue(count)
+            have += count
 
     def learn_proposals(self) -> None:
         visited = self.trace.visited
         population = self.history.population[:, -visited.shape[1] :].astype(float)
         points = visited.reshape(-1, *visited.shape[3:])
-        self.land = self.proposals.learned(self.land, points, np.concatenate(population), self.rng)
+        self.proposals.learn(self.land, points, np.concatenate(population), self.rng)
+        self.land = self.proposals.learned(self.land)
+
+    def _rescue(self, count: int) -> None:
+        """From the places where the last so many transitions were stuck."""
+        new = _joined([one for own in self.traces for one in own[-count // CHUNK :]], axis=0)
+        self.proposals.remember(new.visited[:, -1].astype(float), new.stuck, self.rng)
+        self.land = self.proposals.learned(self.land)
 
     def use_model(self, model: Model) -> None:
         self.target = replace(self.target, model=model)
@@ -131,7 +162,9 @@ class Chains:
         chunks, done = -(-count // CHUNK), []
         kernel = Kernel(self.target.model, self.sampler)
         hot = len(self.land.weight) > _FEW_CELLS.get(kernel.model.table, _FEW_CELLS["other"])
-        tuning = Tuning(self.metric, *np.array([self.acceptance, rate]))
+        tuning = Tuning(
+            self.metric, np.array(self.acceptance), np.array(float(rate)), self._order()
+        )
         fixed = on_device(kernel, (self.land, tuning))
 
         def run_chain(chain: int) -> Record:
@@ -150,23 +183,32 @@ class Chains:
 
         self.records.append(_stacked(in_parallel(run_chain, range(CHAINS))))
 
+    def _order(self) -> np.ndarray:
+        first = [ALONE, LOOSE] if self.jointly and self.metric.loose.any() else [ALONE] * 2
+        second = JOINT if self.jointly else LOOSE
+        order = [JOINT] if self.sampler == "nuts" else [first[0], second, first[1], second]
+        return np.resize(order, 2 * CHUNK)
+
     def _tune(self, count: int, rate: float) -> None:
         self.discard()
+        self.jointly = True
         self.extend(count, "Warming up", rate)
 
-    def _use_pilot(self, pilot: Pilot) -> None:
+    def _use_pilot(self, pilot: Pilot, plain: np.ndarray) -> None:
         self.pilot = pilot
-        self.land, self.proposals = lay_out(self.target, pilot)
+        self.land, self.proposals = lay_out(self.target, pilot, plain)
         self.refit_coreset(self.coreset_size)
         count, size = self.land.chart.centre.shape
         own = np.tile(np.eye(size), (count, 1, 1))
-        self.metric = Metric(
-            Position(0.6 * np.linalg.cholesky(pilot.covariance), own), np.full(count + 1, 2.0)
-        )
+        root = 0.6 * np.linalg.cholesky(pilot.covariance)
+        self.metric = Metric(Position(root, own), 0 * root, np.full(count + 2, 2.0))
 
-    def _recentre(self, search: bool) -> None:
+    def _recentre(self, search: bool, for_jumps: bool = False) -> None:
         later = self.draws.take(np.s_[:, CHUNK // 2 :])
-        self._use_pilot(pilot_at(self.target, later.mean(), search))
+        pilot = pilot_at(self.target, later.mean(), search)
+        # Shears suit one mode and distort any other. Only joint trajectories cannot do without.
+        stuck = np.isin(np.arange(len(pilot.main.b)), list(self.proposals.rescuing))
+        self._use_pilot(pilot, for_jumps & (stuck | (pilot.rival_weight > 0)))
         given = self.target, self.land.bend, self.land.cells
         self.states = [s._replace(u=straighten(*given, s.b)) for s in self.states]
 

@@ -22,6 +22,8 @@ from bayesactor.inference.samplers.wall import Wall, find_wall
 from bayesactor.inference.target import Target, Valuation
 
 _STEP = 0.02  # in t, for the landmarks' central differences
+_NOTICEABLE = 0.1  # the motor noise's share of the variance
+_FADED = 3.0  # rise in `beta`'s t after which little is left of any effort
 _LEVEL = 2  # its place among the landmarks
 
 
@@ -51,6 +53,13 @@ class Chart(NamedTuple):
         return cls(
             mode.b, basis, dual, times(basis.swapaxes(-1, -2), mode.gradient), curvature.clip(0)
         )
+
+    def uncoupled(self) -> "Chart":
+        """Each coefficient on its own, as if the others stood still."""
+        unit = np.eye(self.centre.shape[1]) + 0 * self.basis
+        gradient = (self.dual * self.gradient[..., None]).sum(axis=1)
+        curvature = (self.dual**2 * self.curvature[..., None]).sum(axis=1)
+        return Chart(self.centre, unit, unit, gradient, curvature)
 
     def given(self, mean: Array, variance: Array) -> "Conditional":
         prior_variance = times(self.dual**2, variance)
@@ -107,6 +116,7 @@ class Bend(NamedTuple):
     wall: Wall | None
     shears: Shears | None
     follow: Any  # how the population's effects follow the subjects' displacements
+    weakening: Any  # 1 for the coefficient that leads to a weak effort
 
     def b(
         self, model: Model, valuation: Valuation, cells: CellMap, u: Array
@@ -135,10 +145,12 @@ class Bend(NamedTuple):
         self, model: Model, valuation: Valuation, cells: CellMap, u: Array, start: Array
     ) -> Array:
         """So that the landmarks are linear in u, whatever the wall has made of it."""
+        # A vanishing effort changes nothing more, so far from the centre the ridge levels off.
+        beyond = self.weakening * jax.nn.softplus(2 * (u - self.centre - _FADED)) / 2
 
         def shear(b: Array, step: Shears) -> tuple[Array, None]:
-            offset = times(step.projection, u - self.centre)
-            values = self._values(valuation, cells, offset + b - u)
+            offset = times(step.projection, u - self.centre - beyond)
+            values = self._values(valuation, cells, offset + beyond + b - u)
             marks = model.landmarks(values, self.anchor)
             linear = (step.slope * offset[cells.subject]).sum(-1)
             leverage = jnp.where(step.landmark == _LEVEL, step.leverage / marks[3], 1)
@@ -180,7 +192,15 @@ def find_bend(target: Target, pilot: Pilot) -> Bend:
         find_wall(target, pilot.main.b, pilot.effects),
         shears,
         follow,
+        np.isin(np.arange(variance.shape[1]), target.design.own_columns("beta")[:1])
+        * float(target.design.pooled),
     )
+
+
+def unsheared(bend: Bend, cells: np.ndarray) -> Bend:
+    """For the subjects of these cells."""
+    shears = bend.shears
+    return bend._replace(shears=shears and shears._replace(gain=shears.gain * ~cells[:, None]))
 
 
 def _find_shears(target: Target, pilot: Pilot, variance: np.ndarray) -> Shears:
@@ -205,31 +225,35 @@ def _find_shears(target: Target, pilot: Pilot, variance: np.ndarray) -> Shears:
         prior, columns = design.priors.get(name), design.own_columns(name)
         return columns if prior and (prior.low, prior.high) == (0, np.inf) else columns[:0]
 
-    unit = np.eye(variance.shape[1])
+    unit = np.tile(np.eye(variance.shape[1]), (len(variance), 1, 1))
     noises = [lever(name)[:1] for name in ("sigma", "sigma_0", "sigma_r")]
-    together = unit[:, np.concatenate(noises)].sum(axis=1, keepdims=True)
+    together = unit[..., np.concatenate(noises)].sum(axis=-1, keepdims=True)
+    if design.pooled and all(map(len, noises)):
+        # Moving a negligible motor noise would do nothing but strain its prior.
+        share = target.subject_sums(values["sigma_r"][0] ** 2) / target.subject_sums(noise)
+        together[:, noises[2][0], 0] = (share / _NOTICEABLE).clip(max=1) ** 2
     directions = [
-        unit[:, lever("sigma") if all(map(len, noises)) else []],
-        together[:, together.any(axis=0)],
-        unit[:, lever("mu_0")],
+        unit[..., lever("sigma") if all(map(len, noises)) else []],
+        together[..., together.any(axis=(0, 1))],
+        unit[..., lever("mu_0")],
     ]
     precision, projections, gains = posterior_precision(pilot.main, variance), [], []
     for index, along in enumerate(directions):
-        later = np.hstack(directions[index:])
-        freed = np.linalg.solve(later.T @ precision @ later, later.T @ precision)
-        projections.append(unit - later @ freed)
-        effect = slope[index] @ along
+        later, of_cell = np.concatenate(directions[index:], axis=-1), along[cells.subject]
+        pulls = later.swapaxes(1, 2) @ precision
+        projections.append(unit - later @ np.linalg.solve(pulls @ later, pulls))
+        effect = times(of_cell.swapaxes(1, 2), slope[index])
         weighted = information[index][:, None] * effect
         stiffness = target.subject_sums(weighted[..., None] * effect[:, None], axis=0)
-        stiffness += along.T @ (along / variance[..., None])
+        stiffness += along.swapaxes(1, 2) @ (along / variance[..., None])
         if index == _LEVEL:  # mu_0 is a poor lever where its leverage is itself uncertain
             doubt = (slope[3] * times(np.linalg.inv(precision)[cells.subject], slope[3])).sum(-1)
-            moved = cells.own @ along
+            moved = times(of_cell.swapaxes(1, 2), cells.own)
             wobble = (
                 (2 * doubt * information[index])[:, None, None] * moved[..., None] * moved[:, None]
             )
             stiffness += target.subject_sums(wobble, axis=0)
-        gains.append(times(np.linalg.inv(stiffness)[cells.subject], weighted) @ along.T)
+        gains.append(times(of_cell, times(np.linalg.inv(stiffness)[cells.subject], weighted)))
     return Shears(
         np.stack(projections), np.arange(3), value[[3, 3, 3]], value[:3], slope[:3], np.stack(gains)
     )

@@ -36,6 +36,12 @@ class Landscape(NamedTuple):
         rest: Any = dict.fromkeys(set(self._fields) - {"hierarchy", "chart", "transport"})
         return self._replace(**rest)
 
+    @property
+    def uncoupled(self) -> "Landscape":
+        """In which a parameter of the population moves only its own coefficients."""
+        still = jax.tree.map(lambda part: 0 * part, self.transport)
+        return self._replace(chart=self.chart.uncoupled(), transport=still)
+
     def parts(self, population: Any) -> tuple[Any, Any]:
         """The effects and the log spreads."""
         count = self.hierarchy.mean_map.shape[2]
@@ -43,6 +49,14 @@ class Landscape(NamedTuple):
 
     def moments(self, population: Array) -> tuple[Array, Array]:
         return self.hierarchy.moments(*self.parts(population), jnp)
+
+    def firmness(self, population: Any, xp: Any = jnp) -> tuple[Any, Any]:
+        """The precisions of the effects and of the log spreads, given the subjects."""
+        hierarchy = self.hierarchy
+        _, variance = hierarchy.moments(*self.parts(population), xp)
+        by_effect = (hierarchy.mean_map**2 / variance[..., None]).sum(axis=(0, 1))
+        by_spread = 2 * hierarchy.spread_log_sd**2 * (hierarchy.spread_map == 1).sum(axis=(0, 1))
+        return 1 + by_effect, 1 + by_spread
 
     def conditional(self, population: Array) -> Conditional:
         return self.chart.given(*self.moments(population)).moved(*self.transport.given(population))

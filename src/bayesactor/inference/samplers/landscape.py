@@ -8,7 +8,7 @@ import numpy as np
 from bayesactor.actor.model import Model
 from bayesactor.compiled import bucket, run
 from bayesactor.inference.coefficients import CellMap
-from bayesactor.inference.samplers.coordinates import Bend, Chart, find_bend
+from bayesactor.inference.samplers.coordinates import Bend, Chart, find_bend, unsheared
 from bayesactor.inference.samplers.coreset import Coreset
 from bayesactor.inference.samplers.density import Landscape
 from bayesactor.inference.samplers.pilot import Pilot
@@ -17,7 +17,8 @@ from bayesactor.inference.samplers.transport import Transport
 from bayesactor.inference.target import Target
 
 
-def lay_out(target: Target, pilot: Pilot) -> tuple[Landscape, Proposals]:
+def lay_out(target: Target, pilot: Pilot, plain: np.ndarray) -> tuple[Landscape, Proposals]:
+    """The `plain` subjects get no shears."""
     real_subjects, real_cells = len(pilot.main.b), len(target.cell_map.subject)
     subjects, cells = bucket(real_subjects), bucket(real_cells)
 
@@ -34,7 +35,7 @@ def lay_out(target: Target, pilot: Pilot) -> tuple[Landscape, Proposals]:
     )
     rows = ("subject", "offset", "own", "shared")
     cell_map = target.cell_map._replace(**{n: by_cell(getattr(target.cell_map, n)) for n in rows})
-    bend = find_bend(target, pilot)
+    bend = unsheared(find_bend(target, pilot), plain[target.cell_map.subject])
     shears = bend.shears and bend.shears._replace(
         projection=by_subject(bend.shears.projection, axis=1),
         value=by_cell(bend.shears.value, axis=1),
@@ -46,7 +47,7 @@ def lay_out(target: Target, pilot: Pilot) -> tuple[Landscape, Proposals]:
     wall = bend.wall and bend.wall._replace(
         cells=by_cell(bend.wall.cells, fill=0), modes=jax.tree.map(by_subject, bend.wall.modes)
     )
-    bend = Bend(centre, bend.effects, by_cell(bend.anchor), wall, shears, follow)
+    bend = Bend(centre, bend.effects, by_cell(bend.anchor), wall, shears, follow, bend.weakening)
 
     _, variance = hierarchy.moments(pilot.effects, pilot.log_spreads)
     main, rival = (

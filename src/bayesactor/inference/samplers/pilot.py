@@ -33,6 +33,7 @@ _ARMS = (
     *((noise, z) for noise in ("sigma_r", "sigma") for z in (-2.2, -1.2, -0.3)),
     *(("sigma_0", z) for z in (0.8, 1.8)),
 )
+_EFFORTS = (-1.3, 1.3)  # in the population's spreads
 _DISTINCT = 12.0  # squared posterior sds between two modes
 _HEAVY = 0.1  # share of the posterior
 
@@ -145,6 +146,8 @@ def _search(
         for name in moves.keys() & target.design.blocks.keys():
             column = target.design.own_columns(name)[0]
             start[:, column] += moves[name] * np.sqrt(wide[:, column])
+    if others and effects.size and "beta" in target.design.blocks:
+        starts = np.concatenate([starts, _other_efforts(target, b, effects, mean, variance)])
     found = _quadratic(target, climb(target, starts, effects, mean, variance, steps=12), effects)
     precision = posterior_precision(found, variance)
     log_mass = (
@@ -163,6 +166,17 @@ def _search(
         Quadratic(*(part[index, subjects] for part in found)) for index in (best, second)
     )
     return main, rival, odds / (1 + odds)
+
+
+def _other_efforts(
+    target: Target, b: np.ndarray, effects: np.ndarray, mean: np.ndarray, variance: np.ndarray
+) -> np.ndarray:
+    """Each subject's best fit with a strong and with a weak effort, for this population."""
+    held = np.arange(b.shape[1]) == target.design.own_columns("beta")[0]
+    places = mean + np.multiply.outer(_EFFORTS, held * np.sqrt(variance))
+    return climb(
+        target, np.stack([b, b]), effects, places, np.where(held, 0.02, variance), steps=10
+    )
 
 
 def climb(

@@ -9,7 +9,10 @@ from bayesactor.inference.samplers.mixture import Mixture
 from bayesactor.inference.samplers.pilot import Quadratic, posterior_precision
 
 _LEARNED = 4  # components
-_LEARNED_SHARE = 0.7
+_RESCUING = 3  # further ones, for the places from which jumps have failed
+_LEARNED_SHARE = 0.8
+_RESCUING_SHARE = 0.25  # of that
+_STUCK = (6, 300)  # failures that count as more than chance, and places that are kept
 _PRIOR_SHARE = 0.2  # of the rest; these proposals find what the pilot missed
 _POINTS = 1500  # that a subject's components are fitted to
 
@@ -36,39 +39,64 @@ class Proposals:
         self.mixtures = [
             Mixture.of(np.ones(2), *own) for own in zip(centres, covariances, strict=True)
         ]
-
-    def unlearned(self, land: Landscape) -> Landscape:
-        return self._laid_out(
-            land, [self.given[0]] * _LEARNED, np.zeros((_LEARNED, len(self.variance)))
+        self.stuck = [main.b[:0]] * len(main.b)
+        self.rescuing: dict[int, Mixture] = {}
+        self.prior: tuple[np.ndarray, np.ndarray] | None = (
+            None  # its mean and precision, once learned
         )
 
-    def learned(
+    def unlearned(self, land: Landscape) -> Landscape:
+        count = _LEARNED + _RESCUING
+        return self._laid_out(land, [self.given[0]] * count, np.zeros((count, len(self.variance))))
+
+    def learn(
         self, land: Landscape, u: np.ndarray, population: np.ndarray, rng: np.random.Generator
-    ) -> Landscape:
-        """With components fitted to points u, which were drawn under these populations."""
+    ) -> None:
+        """From points u, which were drawn under these populations."""
         u = u[np.unique(np.linspace(0, len(u) - 1, _POINTS).astype(int))].astype(float)
         weights = np.full(len(u), 0.25)  # the points are far from independent
         for subject, mixture in enumerate(self.mixtures):
             fitted = mixture.refitted(u[:, subject], weights, _LEARNED, 5, rng)
             self.mixtures[subject] = fitted.split(_LEARNED, rng)
-        share, mean, root = (np.stack(part, axis=1) for part in zip(*self.mixtures, strict=True))
-
         means, variances = land.hierarchy.moments(*land.parts(population))
-        self.variance = usual_variance(variances)
-        scatter = (means - means.mean(axis=0)).transpose(1, 2, 0)
-        prior = scatter @ scatter.swapaxes(1, 2) / len(means) + variances.mean(axis=0)[
-            ..., None
-        ] * np.eye(u.shape[-1])
-        prior_precision = np.linalg.inv(prior)
-        curvature = np.linalg.inv(root @ root.swapaxes(-1, -2)) - prior_precision
-        gradient = times(prior_precision, mean - means.mean(axis=0))
+        self.variance, centre = usual_variance(variances), means.mean(axis=0)
+        scatter = (means - centre).transpose(1, 2, 0)
+        own = variances.mean(axis=0)[..., None] * np.eye(u.shape[-1])
+        self.prior = centre, np.linalg.inv(scatter @ scatter.swapaxes(1, 2) / len(means) + own)
+
+    def remember(self, u: np.ndarray, stuck: np.ndarray, rng: np.random.Generator) -> None:
+        """A rarely visited mode holds a chain for long, unless jumps keep leading there."""
+        for subject in np.flatnonzero(stuck.sum(axis=0) >= _STUCK[0]):
+            places = np.vstack([self.stuck[subject], u[stuck[:, subject], subject]])
+            self.stuck[subject] = rng.permutation(places)[: _STUCK[1]]
+            self.rescuing[subject] = _around(self.stuck[subject], self.mixtures[subject], rng)
+
+    def learned(self, land: Landscape) -> Landscape:
+        assert self.prior
+        mixtures = []
+        for subject, usual in enumerate(self.mixtures):
+            rescue = self.rescuing.get(subject) or Mixture(*(part[:_RESCUING] for part in usual))
+            usual = usual._replace(weight=0.8 * usual.weight + 0.2 / _LEARNED)
+            rescue = Mixture(np.full(_RESCUING, 1 / _RESCUING), rescue.mean, 1.2 * rescue.root)
+            mixtures.append(usual.joined(rescue, _RESCUING_SHARE))
+        share, mean, root = (np.stack(part, axis=1) for part in zip(*mixtures, strict=True))
+        centre, precision = self.prior
+        curvature = np.linalg.inv(root @ root.swapaxes(-1, -2)) - precision
         components = [
             Quadratic(b, self.given[0].value, *rest)
-            for b, *rest in zip(mean, gradient, curvature, strict=True)
+            for b, *rest in zip(mean, times(precision, mean - centre), curvature, strict=True)
         ]
-        return self._laid_out(land, components, _LEARNED_SHARE * (0.8 * share + 0.2 / _LEARNED))
+        return self._laid_out(land, components, _LEARNED_SHARE * share)
 
     def _laid_out(self, land: Landscape, learned: list[Quadratic], shares: np.ndarray) -> Landscape:
         stacked = jax.tree.map(lambda *parts: np.stack(parts), *self.given, *learned)
         weight = np.vstack([self.shares * (1 - shares.sum(axis=0)), shares])
         return land._replace(proposals=Chart.of(stacked, self.variance), proposal_weight=weight)
+
+
+def _around(places: np.ndarray, usual: Mixture, rng: np.random.Generator) -> Mixture:
+    """Components for these places, started from those that the usual ones cover worst."""
+    for _ in range(_RESCUING):
+        usual = usual.covering(places[[usual.densities(places).sum(axis=0).argmin()]])
+    seeds = Mixture(*(part[-_RESCUING:] for part in usual))
+    return seeds.refitted(places, np.ones(len(places)), _RESCUING, 5, rng).split(_RESCUING, rng)

@@ -69,7 +69,7 @@ def _given_subjects(land: Landscape, b: Array, population: Array, noise: SweepNo
     """Metropolis steps for the population, each parameter on its own. They cost no likelihood."""
     if not population.size:
         return population
-    owner, hierarchy = land.population_parameter, land.hierarchy
+    owner = land.population_parameter
 
     def by_parameter(population: Array) -> Array:
         subjects = land.log_priors(b, population).sum(axis=0)
@@ -86,8 +86,7 @@ def _given_subjects(land: Landscape, b: Array, population: Array, noise: SweepNo
 
         return lax.scan(step, state, (noise.population[which], noise.log_uniform[which]))[0]
 
-    by_effect = (hierarchy.mean_map**2 / land.moments(population)[1][..., None]).sum(axis=(0, 1))
-    by_spread = 2 * hierarchy.spread_log_sd**2 * (hierarchy.spread_map == 1).sum(axis=(0, 1))
+    by_effect, by_spread = land.firmness(population)
     state = population, by_parameter(population)
-    state = steps(state, jnp.append((1 + by_effect) ** -0.5, 0 * by_spread), np.s_[::2])
-    return steps(state, jnp.append(0 * by_effect, (1 + by_spread) ** -0.5), np.s_[1::2])[0]
+    state = steps(state, jnp.append(by_effect**-0.5, 0 * by_spread), np.s_[::2])
+    return steps(state, jnp.append(0 * by_effect, by_spread**-0.5), np.s_[1::2])[0]

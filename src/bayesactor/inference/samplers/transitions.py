@@ -1,9 +1,10 @@
 """The compiled Markov transitions (docs/numerics.md, "Sampling").
 
-Each has two halves: a trajectory for each subject alone, and one for everything together. Sweeps
-of jumps follow either.
+Each has two halves: a trajectory, and then sweeps of jumps. A trajectory moves each subject alone,
+or the loose part of the population, or everything jointly.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -24,9 +25,10 @@ from bayesactor.inference.samplers.sweeps import SweepNoise, sweep
 from bayesactor.inference.samplers.trajectories import Randomness, nuts_step, retrying_step
 
 CHUNK = 10  # transitions in one call
+ALONE, LOOSE, JOINT = range(3)  # the kinds of trajectory
 _SWEEPS = 2  # in each half
-_STEPS = (3, 12)  # of a trajectory, at least and at most
-_ALONE_ACCEPTANCE = 0.75
+_STEPS = np.array([[2, 1, 3], [4, 3, 12]])  # of each kind, at least and at most
+_OTHER_ACCEPTANCE = 0.75
 
 
 class Kernel(NamedTuple):
@@ -40,13 +42,15 @@ class Kernel(NamedTuple):
 
 class Metric(NamedTuple):
     roots: Position  # of covariances: the population's, and each subject's
-    lengths: Any  # of each subject's trajectory, and last of a joint one; NUTS finds its own
+    loose: Any  # the root for those of the population that the data hardly tell
+    lengths: Any  # of each subject's trajectory, the loose one and the joint one
 
 
 class Tuning(NamedTuple):
     metric: Metric
     acceptance: Any
     rate: Any  # at which the step sizes are steered
+    order: Any  # the kind of each half's trajectory
 
 
 class Noise(NamedTuple):
@@ -57,7 +61,7 @@ class Noise(NamedTuple):
 
     @classmethod
     def draw(cls, land: Landscape, rng: np.random.Generator) -> "Noise":
-        halves, (subjects, size) = (CHUNK, 2), land.chart.centre.shape
+        halves, (subjects, size) = (2 * CHUNK,), land.chart.centre.shape
         momentum = Position((len(land.population_parameter),), (subjects, size))
         trajectory = Randomness(
             key=rng.integers(2**32, size=(*halves, 2), dtype=np.uint32),
@@ -81,41 +85,53 @@ class Record(NamedTuple):
 class Trace(NamedTuple):
     """What tuning needs to know of each transition."""
 
-    start: State  # of the joint trajectory
+    start: State  # of the second trajectory
     position: Position
     gradient: Position  # under the metric
     log_steps: Any
-    acceptance: Any
     visited: Any  # u, several times
+    stuck: Any  # whether none of a subject's jumps succeeded
 
 
 def advance(
     kernel: Kernel, land: Landscape, tuning: Tuning, start: State, log_steps: Array, noise: Noise
 ) -> tuple[State, Record, Trace]:
-    """CHUNK transitions. There is a step size for each subject alone, and last a joint one."""
-    nuts, joint = kernel.sampler == "nuts", np.arange(len(log_steps)) == len(log_steps) - 1
-    roots, lengths = tuning.metric
+    """CHUNK transitions. There is a step size for each subject alone, a loose and a joint one."""
+    (roots, loose, lengths), uncoupled = tuning.metric, land.uncoupled
+    kinds = np.append(np.full(len(start.u), ALONE), [LOOSE, JOINT])  # of each step size
+    aim = jnp.where(kinds == JOINT, tuning.acceptance, _OTHER_ACCEPTANCE)
 
     def half(carry: tuple[State, Array], given: tuple[Any, Noise]) -> tuple[Any, Any]:
-        (state, log_steps), (together, (random, jumps)) = carry, given
-        position, sizes, start = position_of(land, state, together), jnp.exp(log_steps), state
+        (state, log_steps), (kind, (random, jumps)) = carry, given
+        together, sizes, start = kind != ALONE, jnp.exp(log_steps), state
+        root, chart, transport = jax.tree.map(
+            partial(jnp.where, kind == LOOSE),
+            (loose, uncoupled.chart, uncoupled.transport),
+            (roots.population, land.chart, land.transport),
+        )
+        charted = land._replace(chart=chart, transport=transport)
+        position = position_of(charted, state, together)
 
         def density(q: Position) -> tuple[Array, State]:
-            population = position.population + roots.population @ q.population
-            moved = Position(population, position.z + times(roots.z, q.z))
-            return log_density(kernel.model, land, moved, together)
+            moved = Position(
+                position.population + root @ q.population, position.z + times(roots.z, q.z)
+            )
+            return log_density(kernel.model, charted, moved, together)
 
-        if nuts:
+        if kernel.sampler == "nuts":
             step = nuts_step(density, sizes[-1], random)
         else:
-            count = (lengths / sizes * (joint == together)).max().clip(*_STEPS)
+            count = (lengths / sizes * (kinds == kind)).max().clip(*jnp.asarray(_STEPS)[:, kind])
             # A stiff subject keeps to short steps in the joint trajectory too.
-            along = (0.6 * sizes[:-1]).clip(max=sizes[-1])
-            own = jnp.where(together, along, random.shrink * sizes[:-1])
-            sizes, count = jnp.append(own, together * sizes[-1]), jnp.ceil(random.jitter * count)
-            step = retrying_step(density, state, sizes, count, together, random)
-        miss = step.acceptance - jnp.where(joint, tuning.acceptance, _ALONE_ACCEPTANCE)
-        log_steps = (log_steps + tuning.rate * miss * (joint == together)).clip(-9, 0.3)
+            own = jnp.stack(
+                [random.shrink * sizes[:-2], 0 * sizes[:-2], (0.6 * sizes[:-2]).clip(max=sizes[-1])]
+            )
+            sizes = jnp.append(own[kind], together * sizes[kind - 3])
+            step = retrying_step(
+                density, state, sizes, jnp.ceil(random.jitter * count), together, random
+            )
+        miss = jnp.append(step.acceptance, step.acceptance[-1]) - aim
+        log_steps = (log_steps + tuning.rate * miss * (kinds == kind)).clip(-9, 0.3)
 
         def jump(index: Array, state: State) -> State:
             return sweep(kernel.model, land, state, jax.tree.map(lambda part: part[index], jumps))
@@ -123,16 +139,15 @@ def advance(
         state = lax.fori_loop(0, _SWEEPS, jump, step.end)
         record = Record(state.population, state.b, step.diverging, step.gradients)
         visited = jnp.stack([step.end.u, state.u])
-        trace = Trace(start, position, step.gradient, log_steps, step.acceptance[-1], visited)
+        stuck = (step.end.u == state.u).all(axis=-1)
+        trace = Trace(start, position, step.gradient, log_steps, visited, stuck)
         return (state, log_steps), (record, trace)
 
-    together = np.tile([nuts, True], CHUNK)
-    halves = jax.tree.map(lambda part: part.reshape(2 * CHUNK, *part.shape[2:]), noise)
-    (end, _), (records, traces) = lax.scan(half, (start, log_steps), (together, halves))
+    (end, _), (records, traces) = lax.scan(half, (start, log_steps), (tuning.order, noise))
     record, trace = jax.tree.map(lambda part: part[1::2], (records, traces))
     visited = traces.visited.reshape(CHUNK, 4, *start.u.shape)
     return (
         end,
         record._replace(steps=records.steps[::2] + record.steps),
-        trace._replace(visited=visited),
+        trace._replace(visited=visited, stuck=traces.stuck[::2] & trace.stuck),
     )

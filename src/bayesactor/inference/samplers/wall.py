@@ -34,7 +34,7 @@ class Cells(NamedTuple):
     share: Any  # in its subject
 
     def measured(self, values: Values, xp: Any) -> Any:
-        """Their parts in the log of noise over undershoot if effort is weak, and in the thickness."""
+        """Their parts in log(noise/undershoot) if effort is weak, and in the wall's thickness."""
         alpha, gamma = values["alpha"], values["gamma"]
         distance = (alpha - 1) * self.log_noise - log_price(values, xp)
         distance -= (gamma - alpha) * self.response
