@@ -90,6 +90,19 @@ def test_a_moved_chart_reports_its_volume_and_can_be_undone():
     assert moved.log_volume[0] == pytest.approx(np.linalg.slogdet(jacobian)[1], abs=1e-4)
 
 
+def test_in_an_uncoupled_chart_the_population_moves_only_its_own_coefficient():
+    rng = np.random.default_rng(0)
+    b, gradient, mean, z = rng.normal(size=(4, 1, 4))
+    root, variance = rng.normal(size=(1, 4, 4)), rng.lognormal(size=(1, 4))
+    mode = Quadratic(b, 0, gradient, root @ root.swapaxes(1, 2))
+    chart, first = Chart.of(mode, variance).uncoupled(), np.arange(4) == 0
+    before, after = chart.given(mean, variance), chart.given(mean + first, variance * (1 + first))
+    assert (abs(after.u(z) - before.u(z)) > 1e-5)[0].tolist() == first.tolist()
+    precision = mode.curvature[0].diagonal() + 1 / variance
+    centre = b + (gradient + (mean - b) / variance) / precision
+    assert np.array(before.u(z)) == pytest.approx(centre + z / np.sqrt(precision), abs=1e-4)
+
+
 def test_a_transport_learns_how_a_normal_moves_and_widens():
     rng, shift, stretch = np.random.default_rng(0), np.array([0.5, -1]), np.array([0.3, 0])
     population, standard = 0.1 * rng.normal(size=(2000, 1)), rng.normal(size=(2000, 2))

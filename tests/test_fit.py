@@ -9,13 +9,14 @@ from scipy import stats
 
 import bayesactor as ba
 from bayesactor.actor.batches import log_densities
+from bayesactor.inference import converging
 from bayesactor.inference.accuracy import ExactCheck, ladder
 from bayesactor.inference.coefficients import Draws
 from bayesactor.inference.diagnostics import Convergence, verdict
 from bayesactor.inference.quantities import Quantity, quantities
 from bayesactor.inference.request import study_from
 from bayesactor.inference.reweighting import reweighted
-from bayesactor.inference.samplers import importance
+from bayesactor.inference.samplers import chains, importance
 from bayesactor.inference.samplers.coreset import Coreset
 from bayesactor.inference.samplers.pilot import find_pilot
 from bayesactor.inference.storage import as_dataset
@@ -165,6 +166,35 @@ def test_a_hierarchy_without_information_returns_its_priors(study):
         "sigma_0_spread": stats.lognorm(0.5, scale=0.36),
     }.items():
         assert_quantiles(fit, draws_of(fit, name), prior.ppf(LEVELS), np.inf, name)
+
+
+def test_chains_without_joint_trajectories_or_shears_find_the_same_posterior(
+    study_fit, monkeypatch
+):
+    """As large studies are sampled."""
+    warm_up = chains.Chains.warm_up
+
+    def and_start_over(self, **options):
+        finished = warm_up(self, **options)
+        self.proposals.rescuing = dict.fromkeys(range(0, 8, 2))
+        self.start_over()
+        assert not self.land.bend.shears.gain[:, 0].any() and self.metric.loose.any()
+        return finished
+
+    monkeypatch.setattr(chains, "joint_pays", lambda *_: False)
+    monkeypatch.setattr(chains.Chains, "warm_up", and_start_over)
+    assert_fits_agree(study_fit, study_fit.refit(seed=1))
+
+
+def test_a_large_study_beyond_every_fast_model_stops_early_and_names_the_subject(
+    study_fit, monkeypatch
+):
+    errors = np.where(np.arange(8) == 2, 5.0, 0.0)
+    monkeypatch.setattr(converging, "_MANY_CELLS", 4)
+    monkeypatch.setattr(ExactCheck, "errors", lambda self, model: errors * (not model.slow))
+    fit = study_fit.refit(ess=20_000)
+    assert fit.diagnostics["draws"] == 800 and "(by 5 for subject s03)" in str(fit)
+    assert "Leave s03 out" in str(fit)
 
 
 def test_unit_row_order_and_labels_do_not_matter(study, study_fit):

@@ -5,14 +5,14 @@ from dataclasses import replace
 import jax
 import numpy as np
 import pytest
-from scipy import integrate
+from scipy import integrate, optimize, stats
 
 import bayesactor as ba
-from bayesactor.actor.batches import log_densities
+from bayesactor.actor.batches import elementwise, log_densities
 from bayesactor.actor.choice import build_model
-from bayesactor.actor.model import CHECK, LADDER
+from bayesactor.actor.model import CHECK, LADDER, Model
 from bayesactor.actor.points import Points
-from bayesactor.parameters.costs import COSTS
+from bayesactor.parameters.costs import COSTS, find_cost
 from bayesactor.training.examples import situations
 from bayesactor.trials.grid import Grid
 
@@ -95,6 +95,61 @@ def test_a_rounded_response_has_its_intervals_probability(noise):
         assert log_densities(model, values, points)[0] + points.log_jacobian == pytest.approx(
             expected, abs=tolerance
         )
+
+
+@pytest.mark.parametrize("noise", [0.2, 0.01])
+@pytest.mark.parametrize("motor", ["gamma", "mixed"])
+def test_so_it_has_with_another_motor_noise(motor, noise):
+    """Also where the noise is far below a step, and the interval's middle far from the action."""
+    own = {"sigma": noise, "sigma_0": 0.5, "mu_0": 1.0, "sigma_r": noise, "lapse": 0.02}
+    own |= {"floor": 4 * noise} if motor == "mixed" else {}
+    actor, response = ba.Actor("quadratic", motor=motor, scale=1, **own), np.arange(2.0, 7)
+    grid = np.linspace(response - 0.5, response + 0.5, 801)
+    expected = np.log(integrate.simpson(np.exp(actor.log_likelihood(3.4, grid)), x=grid, axis=0))
+    points = Points.of(np.zeros(5, int), np.full(5, 3.4), response, Grid(step=1), 1.0)
+    cost = find_cost(f"quadratic/motor={motor}")
+    ranges = {name: parameter.default for name, parameter in cost.parameters.items()}
+    for solver, precision, tolerance in (("exact", CHECK, 0.02), ("auto", LADDER[0], 0.2)):
+        model = replace(build_model(cost, ranges, solver, precision), pieces=precision.pieces)
+        found = log_densities(model, dict(cost.constants) | own, points)[0] + points.log_jacobian
+        assert found == pytest.approx(expected, abs=tolerance)
+
+
+@pytest.mark.parametrize(("rung", "tolerance"), [(0, 3e-3), (2, 3e-4)])
+def test_the_action_holds_where_alpha_and_the_price_of_effort_are_near_1(rung, tolerance):
+    """Against the root of the expected cost's slope, for an actor that is sure of the stimulus."""
+    alpha, price = np.array([1.002, 1.01, 1.03, 1.1]), np.array([0.998, 0.99, 0.96, 0.9])
+
+    def slope(shift, alpha, price):
+        log_r = stats.norm(shift + 0.15**2, 0.15)
+        under, over = (
+            log_r.expect(lambda d: abs(np.expm1(d)) ** (alpha - 1), lb=low, ub=high)
+            for low, high in ((-3, 0), (0, 3))
+        )
+        return over - under + price
+
+    expected = [optimize.brentq(slope, -1.5, 0, own) for own in zip(alpha, price, strict=True)]
+    values = dict(COSTS["power+linear"].constants) | {
+        "alpha": alpha,
+        "beta": 1 / (1 + alpha * price),
+    }
+    values |= {"sigma": 1e-4, "sigma_0": 1, "mu_0": 1, "sigma_r": 0.15}
+    model = model_of("power+linear", "auto", LADDER[rung])
+    assert elementwise(Model.log_ratio, model, values, 0) == pytest.approx(expected, abs=tolerance)
+
+
+@pytest.mark.parametrize("solver", ["auto", "exact"])
+def test_at_its_extreme_widths_an_inverted_gaussian_aims_at_the_mode_and_the_mean(solver):
+    """A hierarchy can send its subjects there."""
+    values = dict(COSTS["inverted_gaussian"].constants) | {
+        "width": np.array([1e-12, 1e-4, 1e3, 1e9])
+    }
+    values |= {"sigma": 0.3, "sigma_0": 0.4, "mu_0": 1, "sigma_r": 0.2}
+    mode, mean = -(0.24**2), 0.24**2 / 2 - 1.5 * 0.2**2
+    found = elementwise(
+        Model.log_ratio, model_of("inverted_gaussian", solver, LADDER[0]), values, 0
+    )
+    assert found == pytest.approx([mode, mode, mean, mean], abs=1e-4 if solver == "exact" else 3e-3)
 
 
 @pytest.mark.parametrize(

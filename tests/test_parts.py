@@ -107,7 +107,7 @@ def test_the_fast_model_plans_for_a_very_wide_tail():
     )
 
 
-@pytest.mark.parametrize("name", ["mixture", "power", "gamma", "mixed", "heavy"])
+@pytest.mark.parametrize("name", ["mixture", "empirical", "power", "gamma", "mixed", "heavy"])
 def test_the_fast_model_of_a_part_matches_brute_force(name):
     actor, slow = (
         fast_actor_of("power+linear", **PARTS[name][0]),

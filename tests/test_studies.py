@@ -8,9 +8,10 @@ from scipy.special import expit, logsumexp
 
 import bayesactor as ba
 from bayesactor.inference.accuracy import ladder
+from bayesactor.inference.coefficients import Draws
 from bayesactor.inference.request import study_from
 from bayesactor.inference.samplers.chains import Chains
-from bayesactor.inference.samplers.pilot import find_pilot
+from bayesactor.inference.samplers.pilot import find_pilot, pilot_at
 from bayesactor.inference.samplers.scouts import heaviest_population
 from bayesactor.inference.target import Target
 from bayesactor.jobs.progress import silent
@@ -112,3 +113,20 @@ def test_the_heavier_explanation_of_a_population_is_found(shared):
     assert np.median(target.values(first.draws.thinned(20))["beta"]) > 0.8
     chains, rivalled = heaviest_population(first)
     assert not rivalled and np.median(target.values(chains.draws.thinned(20))["beta"]) < 0.7
+
+
+def test_a_subjects_strong_and_weak_effort_are_both_found(shared):
+    """Long chains spend about half their time in each; the modes lie 6 apart in `beta`'s t."""
+    study = study_from(
+        shared / "data/xiang-numerosity/trials.csv", "quadratic+linear", {"vary": "sigma"}
+    )
+    target = Target.of(study, ladder(study)[0])
+    population = np.array(
+        [[0.56, 0.19, -0.2, 0.18, -2.97, 0.31, -1.93], [-1.0, 0.4, 2.7, -0.2, 3.2, 0.6, 0.0]]
+    )
+    b, _ = target.hierarchy.moments(*population)
+    pilot, beta = (
+        pilot_at(target, Draws(b, *population), search=True),
+        study.design.own_columns("beta")[0],
+    )
+    assert pilot.rival_weight[21] > 0.2 and abs(pilot.main.b - pilot.rival.b)[21, beta] > 3

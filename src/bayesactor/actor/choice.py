@@ -38,12 +38,11 @@ def build_model(cost: Cost, ranges: Ranges, solver: str, precision: Precision) -
         ranges = {name: (value, value) for name, value in cost.constants} | dict(ranges)
         return _power_model(cost, ranges, solver, precision)
     network = None if solver == "exact" else network_for(cost)
-    if network is None:
-        return Model(
-            general_problem(cost, precision.cost_nodes), ExactSolver(), "polyline", precision
-        )
-    problem = general_problem(cost, precision.cost_nodes, convex=not network.record["jumps"])
     effortless = cost.built_in and ranges.get("beta", (1, 1)) == (1, 1)
+    if network is None:
+        exact: Table = "curve" if effortless and precision.nodes else "polyline"
+        return Model(general_problem(cost, precision.cost_nodes), ExactSolver(), exact, precision)
+    problem = general_problem(cost, precision.cost_nodes, convex=not network.record["jumps"])
     curve: Table = "curve" if problem.convex or effortless else "cut curve"
     table: Table = curve if precision.nodes else "polyline"
     return Model(problem, GeneralNetworkSolver(network, precision.polished), table, precision)
@@ -118,7 +117,7 @@ def _newton_steps(cost: Cost, precision: Precision) -> int:
         return 0  # the log-normal stand-ins have all the moments that matter
     if precision.polished:
         return 2 + (precision.crossing_nodes > 5)
-    return 2 if other_motor else int(parts.empirical)
+    return 2 * (other_motor or parts.empirical)
 
 
 def _power_model(cost: Cost, ranges: Ranges, solver: str, precision: Precision) -> Model:

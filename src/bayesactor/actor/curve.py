@@ -137,14 +137,14 @@ def power_curve(
 
 def general_curve(
     problem: GeneralProblem,
-    solver: GeneralNetworkSolver,
+    solver: Any,  # with jumps, a network
     values: Values,
     span: Span,
     count: int,
     jumps: bool,
     thorough: bool,
 ) -> Curve:
-    """For any cost with a network. Beyond a jump the actor is taken to give up."""
+    """For any other cost. Beyond a jump the actor is taken to give up."""
     belief_sd = perceive(values).belief_sd
     ever_acts, knee, rising = problem.onset(belief_sd, values) if jumps else Onset()
     thorough &= knee is not None
@@ -153,6 +153,8 @@ def general_curve(
         return problem.reduce(x, belief_sd, values)[0]
 
     def best(x: Array) -> Array:
+        if not isinstance(solver, GeneralNetworkSolver):
+            return solver.solve(problem, case_at(x))
         if not thorough:
             return solver.acting(problem, case_at(x), x < rising, plunges=knee is not None)
         return from_above(problem, case_at(x), -jnp.expm1((knee - x).clip(max=-1e-3)))

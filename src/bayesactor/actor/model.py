@@ -15,7 +15,6 @@ from bayesactor.actor.policy import Line, Policy, Span
 from bayesactor.actor.polyline import adaptive_polyline
 from bayesactor.parts.perception import perceive
 from bayesactor.solvers.exact import ExactSolver
-from bayesactor.solvers.general_network import GeneralNetworkSolver
 from bayesactor.solvers.general_problem import GeneralProblem
 from bayesactor.solvers.power_problem import PowerProblem
 from bayesactor.solvers.problem import Problem, Solver, Values, log_ratio
@@ -79,7 +78,7 @@ class Model:
             return adaptive_polyline(problem, solver, values, span, *self.precision.adaptive)
         if isinstance(problem, PowerProblem):
             return power_curve(problem, self.log_action, values, span, nodes)
-        assert isinstance(problem, GeneralProblem) and isinstance(solver, GeneralNetworkSolver)
+        assert isinstance(problem, GeneralProblem)
         jumps = self.table == "cut curve"
         return general_curve(problem, solver, values, span, nodes, jumps, self.precision.thorough)
 

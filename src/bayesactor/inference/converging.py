@@ -38,7 +38,7 @@ class _Judged(NamedTuple):
     shortfall: float
     finished: float
     error: float = np.nan  # of the likelihood, once that is checked
-    least_exact: str = ""  # subject
+    least_exact: str = ""  # the subject, if that error is too large
 
     @classmethod
     def of(cls, study: Study, draws: Draws, model: Model) -> "_Judged":
@@ -169,7 +169,9 @@ class _Likelihood:
                 mended = _Judged.of(self.study, better.draws, better.model)
                 return mended._replace(error=better.error)
         worst = self.study.design.subjects[self.check.errors(self.model).argmax()]
-        return judged._replace(error=self.error, least_exact=worst)
+        return judged._replace(
+            error=self.error, least_exact="" if self.error <= TOLERANCE else str(worst)
+        )
 
     def mend(self, slow_too: bool) -> None:
         chains, model = self.chains, self.model

@@ -14,7 +14,6 @@ from bayesactor.parts.perception import perceive
 from bayesactor.solvers.problem import Values
 
 Belief = tuple[Array, Array, Array]  # weights, and means and sds of log s, along the first axis
-_MERGED_REACH, _MERGED_SHARPNESS = 1.5, 3
 _LOG_RANGE = 12.0  # of the stimuli that an encoding is asked about
 
 
@@ -63,21 +62,7 @@ def belief_at(parts: Parts, values: Values, x: Array, pieces: int) -> Belief:
             jnp.log(share.clip(1e-30)) - (jnp.log(total) + (measured - centre) ** 2 / total) / 2
         )
         mean, spread = centre + sd**2 / total * (measured - centre), sd * sigma / jnp.sqrt(total)
-    belief = jax.nn.softmax(log_weight, axis=0), mean, spread
-    return _merged(belief, pieces - 1) if len(mean) > pieces and parts.empirical else belief
-
-
-def _merged(belief: Belief, count: int) -> Belief:
-    """Fewer components, each with the mass, mean and variance of some neighbours."""
-    weight, mean, sd = belief
-    centre = (weight * mean).sum(axis=0)
-    apart = mean - centre
-    z = apart * lax.rsqrt((weight * apart**2).sum(axis=0) + 1e-6)
-    places = _MERGED_REACH * np.linspace(-1, 1, count).reshape(-1, *[1] * z.ndim)
-    shares = weight * jax.nn.softmax(_MERGED_SHARPNESS * places * (z - places / 2), axis=0) + 1e-7
-    mass = shares.sum(axis=1)
-    first, second = ((shares * part).sum(axis=1) / mass for part in (apart, apart**2 + sd**2))
-    return mass, centre + first, jnp.sqrt(second - first**2)
+    return jax.nn.softmax(log_weight, axis=0), mean, spread
 
 
 def _on_a_grid(

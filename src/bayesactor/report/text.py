@@ -34,9 +34,11 @@ def what_was_fitted(fit: "Fit") -> str:
 def trust(fit: "Fit") -> str:
     record = fit.diagnostics
     if not record["trustworthy"]:
+        inexact = record.get("least_exact_subject")
+        cure = f"Leave {inexact} out with --where" if inexact else "Raise --max-draws"
         return (
             f"Not trustworthy: {'; '.join(record['problems'])}. Do not report these numbers."
-            " Raise --max-draws, or try a simpler cost or fewer varying parameters."
+            f" {cure}, or try a simpler cost or fewer varying parameters."
         )
     return (
         f"The computation is trustworthy: at least {record['min_ess']:,.0f} effective draws,"

@@ -12,6 +12,10 @@ from jax import Array, lax
 from bayesactor.solvers.problem import Values, legendre, over_cases, standard_normal
 
 
+_NARROWEST, _WIDEST = 0.02, 300  # of an inverted Gaussian: in sds of the noise, and in beliefs
+_TRAINED_WIDTHS = (0.01, 20)
+
+
 class Onset(NamedTuple):
     """How a policy begins, from the smallest beliefs upward."""
 
@@ -145,15 +149,14 @@ class InvertedGaussianProblem(GeneralProblem):
         return Onset(excess(strongest)[0] > 0, log_width + newton(0, y), log_width + strongest)
 
     def reduce(self, x: Array, belief_sd: Array, values: Values) -> tuple[Values, Array]:
-        beta, growth = values["beta"], jnp.exp((values["gamma"] * x).clip(-30, 30))
-        own = {"width": values["width"] * jnp.exp(-x), "beta": beta / (beta + (1 - beta) * growth)}
-        return super().reduce(0 * x, belief_sd, {**values, **own})
+        own, _ = _in_units(x, belief_sd, values)
+        return super().reduce(0 * x, belief_sd, own)
 
     def log_factor(self, x: Array, belief_sd: Array, values: Values) -> Array:
-        beta = values["beta"]
-        return jnp.log(beta + (1 - beta) * jnp.exp((values["gamma"] * x).clip(-30, 30)))
+        return jnp.log(_in_units(x, belief_sd, values)[1])
 
     def features(self, case: Values) -> list[Array]:
+        case, _ = _with_width(case, case["width"].clip(*_TRAINED_WIDTHS))
         blurred = jnp.hypot(case["width"], self.spread(case))  # the width of the expected cost
         effort = (1 - case["beta"]) / case["beta"] * blurred / case["width"]  # against its depth
         price = effort * case["gamma"] * blurred**2  # the undershoot, while it is small
@@ -169,6 +172,21 @@ class InvertedGaussianProblem(GeneralProblem):
             ),
             *(growth, jnp.log(growth.clip(0) + 0.05)),
         ]
+
+
+def _in_units(x: Array, belief_sd: Array, values: Values) -> tuple[Values, Array]:
+    """An inverted Gaussian's values for a belief around 1, and the factor that its cost loses."""
+    width, spread = values["width"] * jnp.exp(-x), jnp.hypot(belief_sd, values["sigma_r"])
+    growth = jnp.exp((values["gamma"] * x).clip(-30, 30))
+    return _with_width({**values, "width": width}, width.clip(_NARROWEST * spread, _WIDEST), growth)
+
+
+def _with_width(values: Values, width: Array, growth: Any = 1) -> tuple[Values, Array]:
+    """A very narrow target acts as a point and a very wide one as a parabola: only depth differs."""
+    ratio, beta = values["width"] / width, values["beta"]
+    error = beta * jnp.minimum(ratio, 1 / ratio.clip(1) ** 2).clip(1e-12)
+    total = error + (1 - beta) * growth
+    return {**values, "width": width, "beta": error / total}, total
 
 
 def _unbounded(value: Array, low: float, high: float) -> Array:

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -63,14 +64,14 @@ def power_network(rng: np.random.Generator, advance: Callable[[], None]) -> Netw
 
 def _near_the_wall(cost: Cost, count: int, rng: np.random.Generator) -> tuple[Values, np.ndarray]:
     """`alpha` and the price of effort both near 1: rare under the priors, common in real tables."""
-    values, _ = situations(cost, count, rng, WIDEN)
+    values: Any = situations(cost, count, rng, WIDEN)[0]
     bend = 10 ** rng.uniform(-3.3, 0, count)
     values["alpha"], values["beta"] = 1 + bend, np.full(count, 0.5)
     values["gamma"] = 1 + (values["gamma"] - 1) * np.sqrt(bend)
     wanted = -bend * 10 ** rng.uniform(-1, 2, count) / np.sqrt(1 + 30 * bend)
     values["beta"] = expit(log_price(values, np) - wanted)
     values["mu_0"] = np.ones(count)
-    return values, np.zeros(count)  # type: ignore[return-value]
+    return values, np.zeros(count)
 
 
 def inverted_gaussian_network(rng: np.random.Generator, advance: Callable[[], None]) -> Network:

@@ -66,7 +66,7 @@ class Proposals:
 
     def remember(self, u: np.ndarray, stuck: np.ndarray, rng: np.random.Generator) -> None:
         """A rarely visited mode holds a chain for long, unless jumps keep leading there."""
-        for subject in np.flatnonzero(stuck.sum(axis=0) >= _STUCK[0]):
+        for subject in np.flatnonzero(stuck.sum(axis=0) >= _STUCK[0]).tolist():
             places = np.vstack([self.stuck[subject], u[stuck[:, subject], subject]])
             self.stuck[subject] = rng.permutation(places)[: _STUCK[1]]
             self.rescuing[subject] = _around(self.stuck[subject], self.mixtures[subject], rng)
