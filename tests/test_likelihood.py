@@ -6,11 +6,12 @@ import jax
 import numpy as np
 import pytest
 from scipy import integrate, optimize, stats
+from scipy.special import expit
 
 import bayesactor as ba
 from bayesactor.actor.batches import elementwise, log_densities
 from bayesactor.actor.choice import build_model
-from bayesactor.actor.model import CHECK, LADDER, Model
+from bayesactor.actor.model import CHECK, EXACT, LADDER, Model
 from bayesactor.actor.points import Points
 from bayesactor.parameters.costs import COSTS, find_cost
 from bayesactor.training.examples import situations
@@ -20,6 +21,8 @@ MODELS = [
     ("asymmetric_power+power", "auto"),
     ("asymmetric_power+power", "exact"),
     ("quadratic+linear", "auto"),
+    ("asymmetric_quadratic+linear", "auto"),
+    ("asymmetric_absolute+linear", "auto"),
     ("inverted_gaussian+power", "auto"),
     ("inverted_gaussian+power", "exact"),
 ]
@@ -61,7 +64,7 @@ def test_gradients_are_finite_across_the_priors_and_match_finite_differences(cos
     with jax.enable_x64():
         _, slope, gradient = jax.device_get(evaluate(values))
         step = (
-            1e-6 if solver == "exact" or cost == "quadratic+linear" else 1e-3
+            1e-6 if solver == "exact" or cost.endswith("+linear") else 1e-3
         )  # networks are single
         above, below = (
             np.array(evaluate({n: v + h * direction[n] for n, v in values.items()})[0])
@@ -136,6 +139,19 @@ def test_the_action_holds_where_alpha_and_the_price_of_effort_are_near_1(rung, t
     values |= {"sigma": 1e-4, "sigma_0": 1, "mu_0": 1, "sigma_r": 0.15}
     model = model_of("power+linear", "auto", LADDER[rung])
     assert elementwise(Model.log_ratio, model, values, 0) == pytest.approx(expected, abs=tolerance)
+
+
+@pytest.mark.parametrize("effort", ["", "+linear", "+quadratic"])
+def test_an_asymmetric_quadratics_action_holds_for_any_asymmetry(effort):
+    cost, rng = "asymmetric_quadratic" + effort, np.random.default_rng(0)
+    values, x = situations(COSTS[cost], 512, rng, widen=1.2)
+    values["asymmetry"] = expit(rng.uniform(-16, 10, 512))
+    values["sigma_r"] = values["sigma_r"].clip(max=0.6)
+    fast, exact = (
+        np.exp(elementwise(Model.log_ratio, model_of(cost, *own), values, x))
+        for own in (("auto", LADDER[0]), ("exact", EXACT))
+    )
+    assert fast == pytest.approx(exact, rel=5e-4, abs=1e-5)
 
 
 @pytest.mark.parametrize("solver", ["auto", "exact"])

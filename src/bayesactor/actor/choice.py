@@ -14,7 +14,7 @@ from bayesactor.errors import InputError
 from bayesactor.files import cache_folder
 from bayesactor.parameters.costs import Cost
 from bayesactor.parts.costs import inverted_gaussian
-from bayesactor.solvers.closed_form import CLOSED_FORMS, ClosedFormSolver
+from bayesactor.solvers.closed_form import CLOSED_FORMS, LOPSIDED, ClosedFormSolver, LopsidedSolver
 from bayesactor.solvers.exact import ExactSolver
 from bayesactor.solvers.general_network import GeneralNetworkSolver
 from bayesactor.solvers.general_problem import GeneralProblem, InvertedGaussianProblem
@@ -130,6 +130,8 @@ def _power_model(cost: Cost, ranges: Ranges, solver: str, precision: Precision) 
     chosen: Solver = ExactSolver()
     if solver != "neural" and cost.name in CLOSED_FORMS:
         chosen = ClosedFormSolver()
+    elif solver == "auto" and cost.name in LOPSIDED:
+        chosen = LopsidedSolver()
     elif solver != "exact" and convex:
         chosen = PowerNetworkSolver(shipped_network("power"), precision.polished)
     tilt = 0.5 if alpha[1] <= 1 else 1.0

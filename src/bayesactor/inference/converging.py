@@ -152,8 +152,9 @@ class _Likelihood:
 
     @property
     def out_of_reach(self) -> bool:
-        """Whether only a slow model could be right, which would take days for so many cells."""
-        if self.model.slow or len(self.chains.target.cell_map.subject) <= _MANY_CELLS:
+        """Whether only a slow model could be right, which would take hours for so many cells."""
+        few = len(self.chains.target.cell_map.subject) <= _MANY_CELLS
+        if few or self.model.slow or self.model.table == "line":
             return False
         finest = [model for model in self.check.models if not model.slow][-1]
         return all(self.check.error(model) > _FAR_OFF for model in (self.model, finest))

@@ -12,7 +12,7 @@ from bayesactor.solvers.problem import Values, legendre
 
 # The log effort weight that stands for no effort: exp() of it is 0 to any precision in use.
 NO_EFFORT = -60.0
-_NEGLIGIBLE = 1e-7  # a chance
+_NEGLIGIBLE = 1e-10  # a chance
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ def _moments(mean: Array, sd: Array, power: Array, count: int) -> tuple[Array, A
         ahead = side * mean
         near = jnp.maximum(ahead - reach * sd, 0)
         tilted = ahead + (side > 0) * jnp.maximum(power, 0) * sd**2
-        length = jnp.maximum(tilted + reach * sd - near, sd)
+        length = tilted + jnp.hypot(reach * sd, tilted.clip(max=0)) - near
         distance = near + length * nodes
         log_size = (side > 0) * distance + jnp.log(-jnp.expm1(-distance))
         log_height = -(((distance - ahead) * (1 / sd)) ** 2) / 2
@@ -99,7 +99,7 @@ def _moments(mean: Array, sd: Array, power: Array, count: int) -> tuple[Array, A
             for own in (terms, weights * jnp.exp(log_height))
         )
         # Near the power 0, the action hangs on the last digits; their error is that of the chance.
-        exact = (1 + lax.erf(ahead / (sd * np.sqrt(2)))) / 2
+        exact = lax.erfc(-ahead / (sd * np.sqrt(2))) / 2
         return moment * (exact + _NEGLIGIBLE) / (chance + _NEGLIGIBLE)
 
     return on_side(-1), on_side(1)
