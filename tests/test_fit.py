@@ -16,12 +16,13 @@ from bayesactor.inference.diagnostics import Convergence, verdict
 from bayesactor.inference.quantities import Quantity, quantities
 from bayesactor.inference.request import study_from
 from bayesactor.inference.reweighting import reweighted
-from bayesactor.inference.samplers import chains, importance
+from bayesactor.inference.samplers import chains, importance, scouts
 from bayesactor.inference.samplers.coreset import Coreset
 from bayesactor.inference.samplers.pilot import find_pilot
 from bayesactor.inference.storage import as_dataset
 from bayesactor.inference.target import Target
 from bayesactor.inference.weights import scaled
+from bayesactor.jobs.progress import silent
 
 GRID = np.linspace(-4.5, 4.5, 61)
 
@@ -184,6 +185,17 @@ def test_chains_without_joint_trajectories_or_shears_find_the_same_posterior(
     monkeypatch.setattr(chains, "joint_pays", lambda *_: False)
     monkeypatch.setattr(chains.Chains, "warm_up", and_start_over)
     assert_fits_agree(study_fit, study_fit.refit(seed=1))
+
+
+def test_chains_that_split_are_reunited_and_others_are_left_alone(study_fit):
+    target, rng = study_fit.posterior.target, np.random.default_rng(0)
+    split = chains.Chains(target, find_pilot(target), "auto", rng, silent)
+    split.warm_up()
+    assert scouts.reunited(split) is None
+    split.history.population[0, :, 0] += 2
+    best, rivalled = scouts.reunited(split)
+    truth = study_fit.posterior.draws.effects[..., 0]
+    assert not rivalled and abs(best.draws.effects[..., 0].mean() - truth.mean()) < truth.std()
 
 
 def test_a_large_study_beyond_every_fast_model_stops_early_and_names_the_subject(

@@ -17,7 +17,7 @@ from bayesactor.inference.reweighting import reweighted
 from bayesactor.inference.samplers.chains import Chains
 from bayesactor.inference.samplers.coreset import coreset_errors
 from bayesactor.inference.samplers.pilot import Pilot, find_pilot, pilot_at, unvisited_modes
-from bayesactor.inference.samplers.scouts import heaviest_population
+from bayesactor.inference.samplers.scouts import heaviest_population, reunited
 from bayesactor.inference.study import Study
 from bayesactor.inference.target import Target
 from bayesactor.jobs.progress import Progress
@@ -52,8 +52,7 @@ def by_chains(
     study: Study, target: Target, rng: np.random.Generator, progress: Progress, kept: int | None
 ) -> Sample:
     """Each chain is thinned to `kept` draws, if that is given."""
-    chains, rivalled = _warmed_up(study, target, rng, progress)
-    judged = _converged(study, chains, kept)
+    chains, rivalled, judged = _converged(study, *_warmed_up(study, target, rng, progress), kept)
     unvisited = [study.design.subjects[index] for index in _unvisited(chains, judged.draws)]
     checks = {
         "sampler": "nuts" if study.settings.sampler == "nuts" else "hmc",
@@ -66,7 +65,9 @@ def by_chains(
     return Sample(judged.draws, chains.history.diverging, *found, checks, judged.finished)
 
 
-def _converged(study: Study, chains: Chains, kept: int | None) -> _Judged:
+def _converged(
+    study: Study, chains: Chains, rivalled: bool, kept: int | None
+) -> tuple[Chains, bool, _Judged]:
     most = budget = study.settings.max_draws
     count, fresh_starts = kept or _FIRST_DRAWS, 1
     while True:
@@ -88,6 +89,10 @@ def _converged(study: Study, chains: Chains, kept: int | None) -> _Judged:
         if budget > have and fresh_starts and lacking > budget / 4:
             if _Likelihood(study, chains).out_of_reach:
                 budget = 0
+            elif found := reunited(chains):
+                chains, rivalled, fresh_starts = found[0], rivalled or found[1], 0
+                chains.discard()
+                continue
             else:
                 fresh_starts -= 1
                 chains.start_over()
@@ -101,7 +106,7 @@ def _converged(study: Study, chains: Chains, kept: int | None) -> _Judged:
                 chains.discard()
                 continue
             if judged.shortfall <= 1 or budget <= 0:
-                return judged
+                return chains, rivalled, judged
         count = int(have * np.clip(1.1 * judged.shortfall - 1, 0.25, 1.5))
 
 

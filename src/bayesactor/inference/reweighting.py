@@ -30,6 +30,7 @@ def reweighted(
     draws: Draws,
     rng: np.random.Generator,
     coreset: Coreset | None = None,
+    fine: Model | None = None,
 ) -> Reweighted | None:
     """For the subjects that need it. None if the two likelihoods differ too much.
 
@@ -38,7 +39,7 @@ def reweighted(
     target, fast = check.target, check.target.model
     of_coreset = coreset_errors(target, coreset, draws.thinned(100)) if coreset else 0
     errors = np.hypot(check.errors(fast), of_coreset)
-    fine, off = check.better_than(fast), ~(errors < min(TOLERANCE / 2, errors.max()))
+    fine, off = fine or check.better_than(fast), ~(errors < min(TOLERANCE / 2, errors.max()))
     used, flat = study.trials.used, draws.flat()
     names = [name for name, is_off in zip(study.design.subjects, off, strict=True) if is_off]
     theirs = Target.of(study.on_rows(used[used["subject"].isin(names)]), fine)
@@ -52,7 +53,14 @@ def reweighted(
     if not share >= _LEAST_SHARE or uneven:
         return None
     places = np.stack([resampled(own, len(own), rng) for own in log_weight])
-    draws = draws.take((np.arange(len(places))[:, None], places))
-    check = ExactCheck(study, target, draws)
-    error = np.where(off, check.errors(fine), np.hypot(check.errors(fast), of_coreset)).max()
-    return Reweighted(draws, fine, share, float(error)) if error <= TOLERANCE else None
+    mended = draws.take((np.arange(len(places))[:, None], places))
+    again = ExactCheck(study, target, mended)
+    error = np.where(off, again.errors(fine), np.hypot(again.errors(fast), of_coreset)).max()
+    if error <= TOLERANCE:
+        return Reweighted(mended, fine, share, float(error))
+    finer = again.better_than(fine)  # the weights can favour places that the first look missed
+    return (
+        None
+        if finer == fine or finer.slow
+        else reweighted(study, check, draws, rng, coreset, finer)
+    )

@@ -11,7 +11,6 @@ from jax import Array, lax
 
 from bayesactor.solvers.problem import Values, legendre, over_cases, standard_normal
 
-
 _NARROWEST, _WIDEST = 0.02, 300  # of an inverted Gaussian: in sds of the noise, and in beliefs
 _TRAINED_WIDTHS = (0.01, 20)
 
@@ -182,7 +181,7 @@ def _in_units(x: Array, belief_sd: Array, values: Values) -> tuple[Values, Array
 
 
 def _with_width(values: Values, width: Array, growth: Any = 1) -> tuple[Values, Array]:
-    """A very narrow target acts as a point and a very wide one as a parabola: only depth differs."""
+    """A very narrow target is a point and a very wide one a parabola: only depth differs."""
     ratio, beta = values["width"] / width, values["beta"]
     error = beta * jnp.minimum(ratio, 1 / ratio.clip(1) ** 2).clip(1e-12)
     total = error + (1 - beta) * growth

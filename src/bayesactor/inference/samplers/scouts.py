@@ -1,4 +1,4 @@
-"""Looking for another explanation of the whole population: strong effort, or next to none.
+"""Looking for another explanation of the whole population, as by strong effort or by none.
 
 Chains that all settle on one of them agree with each other, so R-hat cannot see the other.
 """
@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 
 from bayesactor.inference.samplers.chains import Chains
 from bayesactor.inference.samplers.coordinates import bent_draws
-from bayesactor.inference.samplers.pilot import find_pilot
+from bayesactor.inference.samplers.pilot import Pilot, find_pilot, pilot_at
 from bayesactor.inference.samplers.transitions import CHUNK
 
 _STARTS = (-1.4, 1.4)  # for the population's `beta`, in prior sds
@@ -39,14 +39,39 @@ def heaviest_population(chains: Chains) -> tuple[Chains, bool]:
         if abs(distance) < _NEAR:
             continue
         pilot = find_pilot(chains.target, start * np.eye(len(design.effect_parameter))[column])
-        scouts = Chains(chains.target, pilot, chains.sampler, chains.rng, chains.progress)
+        scouts = _starting_at(chains, pilot)
         returned = partial(has_returned, np.sign(distance))
         if scouts.warm_up(unless=returned):
             own = log_evidence(scouts)
             if not returned(scouts):
                 evidence |= {scouts: own, chains: evidence.get(chains) or log_evidence(chains)}
-    if not evidence:
-        return chains, False
+    return _heaviest(evidence) if evidence else (chains, False)
+
+
+def reunited(chains: Chains) -> tuple[Chains, bool] | None:
+    """The same, for chains that have settled on different populations. None if they have not."""
+    population = chains.history.population
+    means = population.mean(axis=1)
+    ordered = np.sort(means, axis=0)
+    gaps = np.diff(ordered, axis=0) / population.std(axis=1).mean(axis=0)
+    if not gaps.max(initial=0) > _NEAR:
+        return None
+    row, column = np.unravel_index(gaps.argmax(), gaps.shape)
+    lower, evidence = means[:, column] <= ordered[row, column], {}
+    for group in (lower, ~lower):
+        own = _starting_at(chains, pilot_at(chains.target, chains.draws.take(group).mean(), False))
+        own.warm_up()
+        evidence[own] = log_evidence(own)
+    first, second = (own.history.population[..., column] for own in evidence)
+    best, close = _heaviest(evidence)
+    return best, close and abs(first.mean() - second.mean()) > first.std() + second.std()
+
+
+def _starting_at(chains: Chains, pilot: Pilot) -> Chains:
+    return Chains(chains.target, pilot, chains.sampler, chains.rng, chains.progress)
+
+
+def _heaviest(evidence: dict[Chains, float]) -> tuple[Chains, bool]:
     *_, second, best = sorted(evidence, key=evidence.__getitem__)
     return best, evidence[best] - evidence[second] < _DECISIVE
 
