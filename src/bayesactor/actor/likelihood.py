@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 NUDGE = "_nudge"  # a value that is added to the encoded stimulus
 LAPSE_SD = 1.5  # of log(response / stimulus) in a lapse
-_IMPOSSIBLE = 1e12  # squared sds; finite, to keep gradients finite
+IMPOSSIBLE = 1e12  # squared sds; finite, to keep gradients finite
 
 
 class Observed(NamedTuple):
@@ -85,6 +85,6 @@ def with_lapses(acting: Array, lapse: Array, trials: Observed, pieces: int) -> A
     slip = -(z**2) / 2
     if pieces:
         slip += log_widening(z, ((trials.high - trials.low) / (2 * LAPSE_SD)).astype(dtype))
-    log_slips = jnp.where(lapse > 0, jnp.log(jnp.where(lapse > 0, lapse, 1)), -_IMPOSSIBLE)
+    log_slips = jnp.where(lapse > 0, jnp.log(jnp.where(lapse > 0, lapse, 1)), -IMPOSSIBLE)
     log_slips -= log(LAPSE_SD) + LOG_ROOT_2PI
     return jnp.logaddexp(acting + jnp.log1p(-lapse).astype(dtype), slip + log_slips.astype(dtype))

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import gammaln
 
-from bayesactor.actor.likelihood import Observed, split_intervals, with_lapses
+from bayesactor.actor.likelihood import IMPOSSIBLE, Observed, split_intervals, with_lapses
 from bayesactor.actor.normal import LOG_ROOT_2PI, log_mass
 from bayesactor.actor.points import Anchor
 from bayesactor.actor.policy import Span
@@ -79,4 +79,4 @@ def _log_area(middle: Array, half: Array, scale: Array, degrees: Array) -> Array
     depth = typical**2 / bent + 1e-6
     factor = jnp.log(degrees / bent * depth / -jnp.expm1(-depth)) / 2 - depth / 4
     area = log_mass(near[None], far[None]) + factor + jnp.log(scale) + LOG_ROOT_2PI
-    return jnp.where(far > near, area, -1e12)
+    return jnp.where(far > near, area, -IMPOSSIBLE)

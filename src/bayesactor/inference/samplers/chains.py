@@ -55,7 +55,7 @@ class Chains:
         self.target, self.sampler, self.rng, self.progress = target, sampler, rng, progress
         self.streams, self.acceptance = rng.spawn(CHAINS), _ACCEPTANCE[sampler]
         self.coreset_size = 16 if np.diff(target.points.starts).max() <= 40 else 32
-        self.jointly = True
+        self.jointly = self.needs_joint = True
         self.records: list[Record] = []
         self.traces: list[list[Trace]] = [[] for _ in range(CHAINS)]
         self._use_pilot(pilot, np.zeros(len(pilot.main.b), bool))
@@ -106,29 +106,29 @@ class Chains:
         self.log_steps[:] = np.median(self.trace.log_steps[:, CHUNK // 2 :], axis=(0, 1))
         self.learn_proposals()
         self._rescue(2 * CHUNK)
-        self.joint_pays = not population.size or joint_pays(
-            self.land, self.metric, population, np.exp(self.log_steps[0, -1])
-        )
+        self.needs_joint = self._joint_pays(population)
 
     def start_over(self) -> None:
         """A longer warm-up, in coordinates around where the chains now are."""
-        self._recentre(search=True, for_jumps=not self.joint_pays)
+        self._recentre(search=True, for_jumps=not self.needs_joint)
         for count in (4 * CHUNK, 8 * CHUNK):
             self._tune(count, rate=0.3)
             self.retune()
 
     def sample(self, count: int) -> None:
         """More draws. Jumps learn along the way, so that no chain stays long in a new mode."""
-        have = self.history.b.shape[1] if self.records else 0
-        self.jointly, goal = self.joint_pays, have + count
-        while have < goal:
-            count = min(goal - have, max(3 * CHUNK, have // 20))
-            self.extend(count, "Sampling")
-            count = self.records[-1].b.shape[1]
-            if (have + count).bit_length() > max(6, have.bit_length()):
+        have = first = self.history.b.shape[1] if self.records else 0
+        if have:  # a longer run shows better how far the population ranges
+            self.needs_joint |= self._joint_pays(np.concatenate(self.history.population))
+        self.jointly = self.needs_joint
+        while have < first + count:
+            more = CHUNK * min(-((have - first - count) // CHUNK), max(3, have // (20 * CHUNK)))
+            shares = (np.array([have, have + more]) - first) / count
+            self.extend(more, "Sampling", shares=shares.clip(max=1))
+            if (have + more).bit_length() > max(6, have.bit_length()):
                 self.learn_proposals()
-            self._rescue(count)
-            have += count
+            self._rescue(more)
+            have += more
 
     def learn_proposals(self) -> None:
         visited = self.trace.visited
@@ -157,8 +157,8 @@ class Chains:
     def discard(self) -> None:
         self.records, self.traces = [], [[] for _ in range(CHAINS)]
 
-    def extend(self, count: int, stage: str = "Sampling", rate: float = 0) -> None:
-        """At least `count` more draws in each chain."""
+    def extend(self, count: int, stage: str, rate: float = 0, shares: Any = (0, 1)) -> None:
+        """At least `count` more draws in each chain, over which the stage passes these shares."""
         chunks, done = -(-count // CHUNK), []
         kernel = Kernel(self.target.model, self.sampler)
         hot = len(self.land.weight) > _FEW_CELLS.get(kernel.model.table, _FEW_CELLS["other"])
@@ -176,12 +176,16 @@ class Chains:
                 self.log_steps[chain] = trace.log_steps[-1]
                 self.traces[chain] = [*self.traces[chain][1 - _REMEMBERED :], trace]
                 done.append(chain)
-                self.progress(stage, len(done) / (CHAINS * chunks))
+                self.progress(stage, np.interp(len(done), (0, CHAINS * chunks), shares))
                 return record
 
             return _joined([in_parallel(run_chunk, [n])[0] for n in range(chunks)], axis=0)
 
         self.records.append(_stacked(in_parallel(run_chain, range(CHAINS))))
+
+    def _joint_pays(self, population: np.ndarray) -> bool:
+        step = np.exp(self.log_steps[0, -1])
+        return not population.size or joint_pays(self.land, self.metric, population, step)
 
     def _order(self) -> np.ndarray:
         first = [ALONE, LOOSE] if self.jointly and self.metric.loose.any() else [ALONE] * 2

@@ -46,10 +46,8 @@ def build_coreset(target: Target, draws: Draws, size: int) -> Coreset:
 
 def coreset_errors(target: Target, coreset: Coreset, draws: Draws) -> np.ndarray:
     """The sd over these draws of the error in each subject's log-likelihood."""
-    change = -target.points.count.astype(float)
-    np.add.at(change, coreset.point, coreset.weight)
-    densities = target.log_densities(target.cell_map.t(draws.b, draws.effects))
-    return target.subject_sums(target.points.cell_sums(densities * change)).std(axis=0)
+    few, every = (own.log_likelihoods(*draws[:2]) for own in (coreset.within(target), target))
+    return (few - every).std(axis=0)
 
 
 def _reweigh(densities: np.ndarray, counts: np.ndarray, size: int) -> np.ndarray:

@@ -123,10 +123,9 @@ def advance(
         else:
             count = (lengths / sizes * (kinds == kind)).max().clip(*jnp.asarray(_STEPS)[:, kind])
             # A stiff subject keeps to short steps in the joint trajectory too.
-            own = jnp.stack(
-                [random.shrink * sizes[:-2], 0 * sizes[:-2], (0.6 * sizes[:-2]).clip(max=sizes[-1])]
-            )
-            sizes = jnp.append(own[kind], together * sizes[kind - 3])
+            own, (of_loose, joint) = sizes[:-2], sizes[-2:]
+            own = jnp.stack([random.shrink * own, 0 * own, (0.6 * own).clip(max=joint)])[kind]
+            sizes = jnp.append(own, jnp.array([0, of_loose, joint])[kind])
             step = retrying_step(
                 density, state, sizes, jnp.ceil(random.jitter * count), together, random
             )
