@@ -173,17 +173,15 @@ def test_chains_without_joint_trajectories_or_shears_find_the_same_posterior(
     study_fit, monkeypatch
 ):
     """As large studies are sampled."""
-    warm_up = chains.Chains.warm_up
 
-    def and_start_over(self, **options):
-        finished = warm_up(self, **options)
-        self.proposals.rescuing = dict.fromkeys(range(0, 8, 2))
-        self.start_over()
-        assert not self.land.bend.shears.gain[:, 0].any() and self.metric.loose.any()
-        return finished
+    def started_over(own):
+        own.proposals.rescuing = dict.fromkeys(range(0, 8, 2))
+        own.start_over()
+        assert not own.land.bend.shears.gain[:, 0].any() and own.metric.loose.any()
+        return own, False
 
     monkeypatch.setattr(chains, "joint_pays", lambda *_: False)
-    monkeypatch.setattr(chains.Chains, "warm_up", and_start_over)
+    monkeypatch.setattr(converging, "heaviest_population", started_over)
     assert_fits_agree(study_fit, study_fit.refit(seed=1))
 
 

@@ -97,7 +97,7 @@ class Fit:
     @cached_property
     def loo(self) -> pd.DataFrame:
         """Each trial's `elpd` when it is left out, with its `pareto_k` (docs/comparing.md)."""
-        return loo.leave_one_out(self.posterior)
+        return loo.leave_one_out(self.posterior, refit=self.diagnostics["trustworthy"])
 
     @cached_property
     def checks(self) -> checks.Checks:

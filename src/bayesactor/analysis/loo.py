@@ -16,7 +16,7 @@ _MILD = 0.1  # sd of a trial's log density, below which its weights have no tail
 _NEGLIGIBLE = 1.0  # what leaving out all doubtful trials together may cost without a refit
 
 
-def leave_one_out(posterior: Posterior) -> pd.DataFrame:
+def leave_one_out(posterior: Posterior, refit: bool = True) -> pd.DataFrame:
     """Trials whose weights are unreliable are left out of a real refit, if they matter."""
     from arviz_stats.base import array_stats
 
@@ -37,7 +37,7 @@ def leave_one_out(posterior: Posterior) -> pd.DataFrame:
     # A cell keeps its trials unless one is left over, so that the design stays as it is.
     cell = posterior.study.design.cell_of_trial
     doubtful &= np.bincount(cell, ~doubtful)[cell] > 0
-    if (fitted - elpd)[of_trial][doubtful].sum() > _NEGLIGIBLE:
+    if refit and (fitted - elpd)[of_trial][doubtful].sum() > _NEGLIGIBLE:
         result.loc[doubtful, "elpd"] = held_out(posterior, doubtful)
         result["refitted"] = doubtful
     return result.assign(elpd=result["elpd"] + target.points.log_jacobian[of_trial])
