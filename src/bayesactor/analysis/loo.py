@@ -1,5 +1,7 @@
 """Leave-one-out cross-validation by Pareto-smoothed importance sampling."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
@@ -12,6 +14,7 @@ from bayesactor.inference.target import Target
 from bayesactor.jobs.progress import silent
 
 _DRAWS = 1000
+_REFIT_DRAWS = 300  # in each chain; a few means need far fewer than every value's quantiles
 _MILD = 0.1  # sd of a trial's log density, below which its weights have no tail to smooth
 _NEGLIGIBLE = 1.0  # what leaving out all doubtful trials together may cost without a refit
 
@@ -46,7 +49,8 @@ def leave_one_out(posterior: Posterior, refit: bool = True) -> pd.DataFrame:
 def held_out(posterior: Posterior, rows: np.ndarray) -> np.ndarray:
     """These trials' log predictive densities of log r, from a fit without any of them."""
     study, target = posterior.study, posterior.target
-    rest = study.on_rows(study.trials.used[~rows])
+    brief = replace(study.settings, max_draws=min(study.settings.max_draws, _REFIT_DRAWS))
+    rest = study.on_rows(study.trials.used[~rows], brief)
     draws = sample(rest, silent).draws.thinned(_DRAWS)
     return _log_mean(_densities(target, draws)[:, target.points.of_trial[rows]])
 
