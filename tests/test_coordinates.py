@@ -10,6 +10,7 @@ import bayesactor as ba
 from bayesactor.inference import accuracy
 from bayesactor.inference.request import study_from
 from bayesactor.inference.samplers.coordinates import Chart, bent_draws, find_bend
+from bayesactor.inference.samplers.landscape import lay_out
 from bayesactor.inference.samplers.pilot import Quadratic, find_pilot, posterior_precision
 from bayesactor.inference.samplers.transport import Transport
 from bayesactor.inference.target import Target
@@ -58,6 +59,16 @@ def test_the_level_is_linear_in_the_coordinates_along_the_wall():
     b, _ = bent_draws(target.model, bend, target.valuation, target.cell_map, u)
     straight, bent = (mode.value - target.log_likelihoods(own, np.zeros(0)) for own in (u, b))
     assert straight.max() > 20 and bent.max() < 3
+
+
+def test_subjects_that_only_pad_a_study_are_not_bent():
+    trials = ba.simulate("power+linear", stimuli=[1, 2, 4], repeats=10, subjects=3)
+    study = study_from(trials, "power+linear", {})
+    target = Target.of(study, accuracy.ladder(study)[0])
+    land, _ = lay_out(target, find_pilot(target), np.zeros(3, bool))
+    u = land.bend.centre + np.random.default_rng(0).normal(size=(8, *land.bend.centre.shape))
+    b, log_volume = bent_draws(target.model, land.bend, land.valuation, land.cells, u)
+    assert b[:, 3] == pytest.approx(u[:, 3], abs=1e-5) and abs(log_volume[:, 3]).max() < 1e-5
 
 
 def test_a_thin_curved_ridge_is_sampled_to_its_ends(monkeypatch):

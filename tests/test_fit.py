@@ -185,6 +185,16 @@ def test_chains_without_joint_trajectories_or_shears_find_the_same_posterior(
     assert_fits_agree(study_fit, study_fit.refit(seed=1))
 
 
+def test_without_joint_trajectories_a_slope_within_subjects_still_moves(study, monkeypatch):
+    """It enters the likelihood, so no sweep can move it."""
+    monkeypatch.setattr(chains, "joint_pays", lambda *_: False)
+    fit = ba.fit(
+        study.assign(time=np.arange(len(study)) % 7), "quadratic", vary="mu_0 ~ time", max_draws=200
+    )
+    slope = fit.summary().set_index("parameter").loc["mu_0_per_time"]
+    assert slope["ess_bulk"] > 100 and slope["low"] < 0 < slope["high"]
+
+
 def test_chains_that_split_are_reunited_and_others_are_left_alone(study_fit):
     target, rng = study_fit.posterior.target, np.random.default_rng(0)
     split = chains.Chains(target, find_pilot(target), "auto", rng, silent)

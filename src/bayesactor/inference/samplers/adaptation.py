@@ -15,7 +15,7 @@ from bayesactor.inference.samplers.transport import Transport
 
 _VAST = 4  # times a gradient's median size
 _STIFFEST = 2.0  # sd of a subject's gradient, under its metric
-_LOOSE = 2  # times as firmly
+_LOOSE = 2  # times as firmly that subjects at rest hold a parameter
 _PAYS = 0.3  # a squared step, times the moves that the population needs to cross its range
 _WORTH = 0.7  # of the noise that a transport may leave; any fit lowers it a little by chance
 
@@ -75,12 +75,12 @@ def adapted(land: Landscape, metric: Metric, trace: Trace) -> tuple[Landscape, M
 
 
 def _loose_root(land: Landscape, population: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-    """For the parameters that can move much farther with the subjects than without them."""
+    """For the parameters that can move much farther with the subjects, or not in sweeps."""
     limit = _VAST * np.median(abs(gradient), axis=0)
     gradient = gradient.clip(-limit, limit)
     products = (gradient.T @ gradient + np.eye(gradient.shape[1])) / len(gradient)
     held = np.concatenate(land.firmness(population.mean(axis=0), np))
-    loose = np.ix_(*[held > _LOOSE * products.diagonal()] * 2)
+    loose = np.ix_(*[(held > _LOOSE * products.diagonal()) | ~land.swept] * 2)
     root = 0 * products
     root[loose] = np.linalg.cholesky(np.linalg.inv(products[loose]))
     return root
@@ -89,7 +89,7 @@ def _loose_root(land: Landscape, population: np.ndarray, gradient: np.ndarray) -
 def joint_pays(land: Landscape, metric: Metric, population: np.ndarray, step: float) -> bool:
     """Whether joint trajectories with this step move the population faster than the other moves."""
     held = np.concatenate(land.firmness(population.mean(axis=0), np))
-    reach = 1 / held + (metric.loose**2).sum(axis=1) / 2
+    reach = land.swept / held + (metric.loose**2).sum(axis=1) / 2
     slowness = np.linalg.eigvalsh(np.atleast_2d(np.cov((population / np.sqrt(reach)).T)))[-1]
     return bool(slowness * step**2 > _PAYS)
 

@@ -42,6 +42,11 @@ class Landscape(NamedTuple):
         still = jax.tree.map(lambda part: 0 * part, self.transport)
         return self._replace(chart=self.chart.uncoupled(), transport=still)
 
+    @property
+    def swept(self) -> Any:
+        """Which of the population's parameters the sweeps can move."""
+        return self.population_parameter.any(axis=1)
+
     def parts(self, population: Any) -> tuple[Any, Any]:
         """The effects and the log spreads."""
         count = self.hierarchy.mean_map.shape[2]

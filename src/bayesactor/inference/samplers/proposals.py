@@ -41,9 +41,7 @@ class Proposals:
         ]
         self.stuck = [main.b[:0]] * len(main.b)
         self.rescuing: dict[int, Mixture] = {}
-        self.prior: tuple[np.ndarray, np.ndarray] | None = (
-            None  # its mean and precision, once learned
-        )
+        self.prior: Any = None  # its mean and its precision, once learned
 
     def unlearned(self, land: Landscape) -> Landscape:
         count = _LEARNED + _RESCUING
@@ -72,7 +70,6 @@ class Proposals:
             self.rescuing[subject] = _around(self.stuck[subject], self.mixtures[subject], rng)
 
     def learned(self, land: Landscape) -> Landscape:
-        assert self.prior
         mixtures = []
         for subject, usual in enumerate(self.mixtures):
             rescue = self.rescuing.get(subject) or Mixture(*(part[:_RESCUING] for part in usual))

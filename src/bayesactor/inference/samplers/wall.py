@@ -88,6 +88,7 @@ class Wall(NamedTuple):
         distance, thickness = jax.ops.segment_sum(
             by_cell, cells.subject, len(offset), indices_are_sorted=True
         ).T
+        thickness = jnp.where(thickness > 0, thickness, 1)  # padding subjects have no wall
         curved = distance - _drawn_out(self.modes.place, thickness, jnp)[0]
         straight = (offset * self.modes.ridge).sum(axis=1)
         return distance, thickness, curved + self.modes.straightened * (straight - curved)
