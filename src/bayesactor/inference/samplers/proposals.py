@@ -1,5 +1,7 @@
 """Where each subject's jumps go: to its modes, to the population, and to where it has been."""
 
+from typing import Any
+
 import jax
 import numpy as np
 
