@@ -136,7 +136,8 @@ def _power_model(cost: Cost, ranges: Ranges, solver: str, precision: Precision) 
     elif solver == "auto" and cost.name in LOPSIDED:
         chosen = LopsidedSolver()
     elif solver != "exact" and convex:
-        chosen = PowerNetworkSolver(shipped_network("power"), precision.polished)
+        double = precision.kinked or table == "polyline" or precision.dtype == "float64"
+        chosen = PowerNetworkSolver(shipped_network("power"), precision.polished, double)
     tilt = 0.5 if alpha[1] <= 1 else 1.0
     return Model(
         PowerProblem(convex, precision.cost_nodes, gamma == (1, 1)),

@@ -24,6 +24,7 @@ from bayesactor.solvers.power_problem import PowerProblem
 from bayesactor.solvers.problem import GIVE_UP, Values
 
 _LOWEST = -5.0  # of log a - x; without a knee, a polynomial cannot follow the plunge below this
+_KINK_WIDTH = 2  # over which nodes crowd, in units of the kink's own width
 _BALANCE = 0.005  # neither noise counts as less than this share of the other
 
 
@@ -37,14 +38,19 @@ class Curve(NamedTuple):
     knee: Any = None  # exp(q) = exp(u) + exp(knee), so that q stays finite at giving up
     growth: Any = None  # exp(x) = exp(u) + exp(knee + growth·u); without one, x = q
     acts: tuple[Array, ...] | None = None  # the x at which jumps cut the curve off
+    kink: tuple[Array, Array] | None = None  # the q around which the nodes crowd, and how widely
 
     def log_density(self, at: Crossing, precision: Any) -> Array:
         per_x = lax.rsqrt(at.scatter**2 + (_BALANCE * at.sigma_r) ** 2)
         # A correction cancels the normal density, so there that has to be the stated one.
         per_y = lax.rsqrt(at.sigma_r**2 + (0 if at.correction else _BALANCE * at.scatter) ** 2)
         own = self._replace(coefficients=list(self.coefficients), idle=None)  # type: ignore[arg-type]
-        curve, per_x, per_y = spread((own, per_x, per_y), at.y.shape[1])
-        at = at._replace(centre=kept(at.centre), y=kept(at.y))
+        own, centre, y, half = jax.tree.map(
+            lambda part: part.astype(precision.dtype),
+            ((own, per_x, per_y), at.centre, at.y, at.half),
+        )
+        curve, per_x, per_y = spread(own, y.shape[1])
+        at = at._replace(centre=kept(centre), y=kept(y), half=half)
         given, peak = (curve, at.centre, per_x, at.y, per_y), at.y - curve.coefficients[-1]
         # A correction leaves the sum so sensitive to its nodes that no gradient may be spared.
         held = (lambda own: own) if at.correction else lax.stop_gradient
@@ -95,6 +101,9 @@ class Curve(NamedTuple):
             x, run = q, stretch = _unbent(u, self.knee, 0)
         if self.growth is not None:
             x, run = _unbent(u, self.knee, self.growth)
+        if self.kink is not None:
+            q, crowding = _crowded(q, *self.kink)
+            stretch *= crowding
         t = (q - self.middle) * per_t
         inside, (value, *rest), slope = t.clip(-1, 1), self.coefficients, 0.0
         for coefficient in rest:
@@ -109,6 +118,7 @@ def power_curve(
     span: Span,
     count: int,
     like: Callable[[Array], Array] | None = None,
+    kinked: bool = False,
 ) -> Curve:
     """For convex power costs. Without noise their policy is a formula, giving up included.
 
@@ -116,7 +126,7 @@ def power_curve(
     """
     belief_sd, alpha, gamma = perceive(values).belief_sd, values["alpha"], values["gamma"]
     case, offset = problem.reduce(jnp.zeros_like(belief_sd), belief_sd, values)
-    steepness = (alpha - 1).clip(1e-6)
+    steepness = (alpha - 1).clip(8 * jnp.finfo(alpha.dtype).eps)
     power = (gamma - 1) / steepness
     bends = (power < 0.7) & (alpha > gamma)
     knee = jnp.where(bends, case["effort"] / steepness, -30).clip(-30, 10)
@@ -126,18 +136,39 @@ def power_curve(
     if like:
         knee = jnp.where(bends, _inverse(like, knee, low - 3, high + 1), knee)
     ends = jnp.stack([jnp.minimum(low, span.response_low), jnp.maximum(high, span.response_high)])
-    low, high = _unbent(ends, knee, 0)[0]
-    half = (high - low) / 2 + 0.05
-    q = low + half + half * _chebyshev(count)[0]
+    ends = _unbent(ends, knee, 0)[0] + np.array([[0], [0.1]])
+    kink = lax.stop_gradient(_kink(case, knee, power.clip(max=0.7), *ends)) if kinked else None
+    low, high = _crowded(ends, *kink)[0] if kink else ends
+    middle, half = (low + high) / 2, (high - low) / 2
+    q = middle + half * _chebyshev(count)[0]
+    q = kink[0] + kink[1] * jnp.sinh(q) if kink else q
     u = q + jnp.log(-jnp.expm1(knee - q))
     x = q if growth is None else _unbent(u, knee, growth)[0]
     heights = log_action(values, x) - u
 
     # At giving up the error's pull is 1, so the edge is where the effort's price is 1 too.
     price, rate = case["effort"] + (gamma - 1) * (GIVE_UP - offset), alpha - gamma
-    edge = jnp.clip(price / jnp.where(abs(rate) > 1e-9, rate, 1e-9), -FAR, FAR)
-    idle = jnp.where(rate > -1e-9, -FAR, edge)[None], jnp.where(rate > -1e-9, edge, FAR)[None]
-    return Curve(low + half, half, _through(heights.clip(_LOWEST)), idle, knee, growth)
+    edge = jnp.clip(price / jnp.where(rate == 0, 1e-16, rate), -FAR, FAR)
+    idle = jnp.where(rate < 0, edge, -FAR)[None], jnp.where(rate < 0, FAR, edge)[None]
+    return Curve(middle, half, _through(heights.clip(_LOWEST)), idle, knee, growth, kink=kink)
+
+
+def _kink(case: Values, knee: Array, growth: Array, low: Array, high: Array) -> tuple[Array, Array]:
+    """The q at which the effort's undershoot passes the z sds that fear of overshooting causes."""
+    bend, spread = (case["alpha"] - 1).clip(1e-15), case["spread"]
+    odds = 2 * jnp.log((1 + case["overshoot"]) / (2.5 * bend))
+    z = jnp.sqrt(1 + jax.nn.softplus(odds - (2 * bend - 1) * jnp.log1p(jax.nn.softplus(odds))))
+    slope = jnp.expm1(z * spread)
+    place = jnp.logaddexp((knee - jnp.log(slope)) / (1 - growth), knee)
+    inside = place.clip(low, high)
+    return inside, jnp.hypot(_KINK_WIDTH * spread / (z * slope), place - inside)
+
+
+def _crowded(q: Array, place: Array, width: Array) -> tuple[Array, Array]:
+    """asinh((q - place)/width) and its slope."""
+    ratio = (q - place) / width
+    root, side = jnp.sqrt(1 + ratio**2), jnp.where(ratio < 0, -1, 1)
+    return side * jnp.log(root + side * ratio), 1 / (root * width)
 
 
 def general_curve(

@@ -31,6 +31,7 @@ class Precision:
     pieces: int  # of a rounded response's interval
     dtype: str = "float32"
     polished: bool = False  # whether a network's answer gets exact Newton steps
+    kinked: bool = False  # whether it follows a power cost to the far ends of its parameters
 
     @property
     def thorough(self) -> bool:
@@ -49,12 +50,17 @@ LADDER = (
     Precision(14, 0, 5, (6, 12), 2, polished=True),
     Precision(20, 0, 9, (10, 15), 3, polished=True),
 )
+# For convex power costs, these are tried before the polylines.
+KINKED = (
+    Precision(12, 8, 3, (6, 12), 1, kinked=True),
+    Precision(14, 14, 9, (6, 12), 3, polished=True, kinked=True),
+)
 EXACT = Precision(32, 0, 13, (16, 18), 8, "float64")
 NEURAL = Precision(16, 0, 13, (16, 18), 8, "float64", polished=True)
 # EXACT to well within what a fit can notice, in a small part of the time.
 CHECK = Precision(20, 0, 13, (10, 16), 5, "float64")
 # The same for a policy that is smooth enough for a far coarser curve to agree with it.
-SMOOTH_CHECK = Precision(20, 20, 13, (10, 16), 5, "float64")
+SMOOTH_CHECK = Precision(20, 20, 13, (10, 16), 5, "float64", kinked=True)
 
 
 @dataclass(frozen=True)
@@ -77,7 +83,9 @@ class Model:
         if self.table == "polyline":
             return adaptive_polyline(problem, solver, values, span, *self.precision.adaptive)
         if isinstance(problem, PowerProblem):
-            return power_curve(problem, self.log_action, values, span, nodes)
+            return power_curve(
+                problem, self.log_action, values, span, nodes, kinked=self.precision.kinked
+            )
         assert isinstance(problem, GeneralProblem)
         jumps = self.table == "cut curve"
         return general_curve(problem, solver, values, span, nodes, jumps, self.precision.thorough)
@@ -196,7 +204,7 @@ class Model:
     @property
     def double(self) -> bool:
         """Whether its programs need double precision."""
-        return self.slow or self.precision.dtype == "float64"
+        return self.slow or self.precision.kinked or self.precision.dtype == "float64"
 
     @property
     def table_nodes(self) -> int:

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from bayesactor.actor.choice import build_model
-from bayesactor.actor.model import CHECK, LADDER, SMOOTH_CHECK, Model, Precision
+from bayesactor.actor.model import CHECK, KINKED, LADDER, SMOOTH_CHECK, Model, Precision
 from bayesactor.inference.coefficients import Draws
 from bayesactor.inference.study import Study
 from bayesactor.inference.target import Target
@@ -40,12 +40,20 @@ def model_of(study: Study, solver: str, precision: Precision) -> Model:
 
 
 def ladder(study: Study) -> list[Model]:
-    """The models that a fit may use, fastest first. The last ones always use the exact solver."""
-    chosen = study.settings.solver
+    """The models that a fit may use, the fastest first. A saved fit holds a place in this list."""
+    chosen, cost = study.settings.solver, study.cost
     many = study.trials.used["subject"].value_counts().max() > _MANY_TRIALS
-    rungs = [(chosen, precision) for precision in LADDER if precision.polished or not many]
+    rungs = [(chosen, precision) for precision in LADDER]
     rungs += [("exact", precision) for precision in (LADDER[3], LADDER[4], LADDER[-1], CHECK)]
+    if cost.is_power and not cost.parts.replaced and model_of(study, *rungs[0]).table == "curve":
+        rungs += [(chosen, precision) for precision in KINKED]
+    rungs = [rung for rung in rungs if rung[1].polished or rung[1] == CHECK or not many]
     return list(dict.fromkeys(model_of(study, *rung) for rung in rungs))
+
+
+def by_speed(models: list[Model]) -> list[Model]:
+    """A ladder's kinked curves come before its polylines, and the exact model last."""
+    return sorted(models, key=lambda model: (model.searches, model.table == "polyline"))
 
 
 def notable(errors: np.ndarray) -> np.ndarray:
@@ -67,7 +75,8 @@ class ExactCheck:
         count = effort * int(
             np.clip(_CHECKED_CELLS // len(target.cell_map.subject), *_CHECKED_DRAWS)
         )
-        self.target, self.draws, self.models = target, draws.thinned(count), ladder(study)
+        self.target, self.draws = target, draws.thinned(count)
+        self.models = by_speed(ladder(study))
         if among is not None:
             self.target = Target.of(study.of_subjects(among), target.model)
             self.draws = self.draws._replace(b=self.draws.b[:, among])

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesactor.inference.accuracy import TOLERANCE, ExactCheck, ladder
+from bayesactor.inference.accuracy import TOLERANCE, ExactCheck, by_speed, ladder
 from bayesactor.inference.coefficients import Draws
 from bayesactor.inference.converging import by_chains
 from bayesactor.inference.diagnostics import Convergence
@@ -68,7 +68,8 @@ def _one_subject(
 def _side_by_side(study: Study, samples: list[Sample]) -> Sample:
     first, finished = samples[0], time.perf_counter()
     draws = first.draws._replace(b=np.concatenate([one.draws.b for one in samples], axis=2))
-    rung = max(one.rung for one in samples)
+    models = ladder(study)
+    finest = by_speed([models[rung] for rung in sorted(one.rung for one in samples)])[-1]
     # The summary goes through the quantities, and within each through the subjects.
     quantity = [i for one in samples for i, q in enumerate(one.quantities) for _ in q.codes]
     measures = np.concatenate([one.convergence for one in samples], axis=1)
@@ -82,8 +83,8 @@ def _side_by_side(study: Study, samples: list[Sample]) -> Sample:
     return Sample(
         draws,
         max((one.diverging for one in samples), key=np.mean),  # the worst subject's
-        rung,
-        quantities(study, ladder(study)[rung], draws),
+        models.index(finest),
+        quantities(study, finest, draws),
         Convergence(*measures[:, np.argsort(quantity, kind="stable")]),
         checks,
         finished,
@@ -133,7 +134,7 @@ def _by_importance(
     return Sample(
         draws,
         np.zeros(b.shape[:2], bool),
-        check.models.index(model),
+        ladder(study).index(model),
         found,
         convergence,
         checks,

@@ -13,6 +13,7 @@ import xarray as xr
 
 from bayesactor.errors import InputError
 from bayesactor.files import replacing
+from bayesactor.inference.accuracy import ladder
 from bayesactor.inference.coefficients import Draws
 from bayesactor.inference.drawn import Sample
 from bayesactor.inference.quantities import Quantity
@@ -53,8 +54,9 @@ def build_tree(
         "record": json.dumps(record),
         "diagnostics": json.dumps(diagnostics),
     }
+    exactness = np.float64 if ladder(study)[sample.rung].double else np.float32
     coefficients = {
-        name: (("chain", "draw", *_COEFFICIENT_AXES[name]), array.astype(np.float32))
+        name: (("chain", "draw", *_COEFFICIENT_AXES[name]), array.astype(exactness))
         for name, array in sample.draws._asdict().items()
         if array.size
     }

@@ -9,17 +9,26 @@ from jax import Array, lax
 from bayesactor.fusion import kept
 from bayesactor.solvers.closed_form import Formula
 from bayesactor.solvers.exact import newton_step
+from bayesactor.solvers.near_linear import near_linear_shift
 from bayesactor.solvers.network import Network, forward
 from bayesactor.solvers.problem import FLOOR, Problem, Values
+
+_NEAR_LINEAR = 1e-3  # of the exponents' excess over 1; at twice this the network has taken over
 
 
 @dataclass(frozen=True)
 class PowerNetworkSolver(Formula):
     network: Network
     polished: bool = False  # by one exact Newton step, for subjects with thousands of trials
+    double: bool = False  # whether exponents can differ from 1 by less than the network has seen
 
     def solve(self, problem: Problem, case: Values) -> Array:
         shift = self.sketch(problem, case)
+        if self.double:
+            own = _single(case)
+            noiseless, excess = encode(case)[0], own["bend"] + own["growth"]
+            share = (2 - excess / _NEAR_LINEAR).clip(0, 1) * (noiseless > FLOOR)
+            shift += share * (near_linear_shift(own, noiseless).clip(FLOOR) - shift)
         return newton_step(problem, case, shift) if self.polished else shift
 
     def sketch(self, problem: Problem, case: Values) -> Array:
@@ -30,13 +39,10 @@ class PowerNetworkSolver(Formula):
 
 def encode(case: Values) -> tuple[Array, Array]:
     """The best shift without noise, and the network's inputs, each of about unit size."""
-    effort, spread, overshoot = (
-        case[name].astype(jnp.float32) for name in ("effort", "spread", "overshoot")
-    )
-    bend, growth = ((case[name] - 1).astype(jnp.float32) for name in ("alpha", "gamma"))
-    logit = _noiseless_logit(effort, bend.clip(1e-9), growth.clip(1e-12))
+    effort, spread, overshoot, bend, growth = _single(case).values()
+    logit = _noiseless_logit(effort, bend, growth)
     shift = -jax.nn.softplus(-logit)
-    log_price = -bend.clip(1e-9) * (logit - shift)
+    log_price = -bend * (logit - shift)
     shortfall = -shift / spread
     features = (
         4 * shortfall / (shortfall + 3) - 1,
@@ -52,6 +58,14 @@ def encode(case: Values) -> tuple[Array, Array]:
         jnp.log(overshoot) / 1.5,
     )
     return shift, jnp.stack(jnp.broadcast_arrays(*features))
+
+
+def _single(case: Values) -> Values:
+    """In single precision, with the exponents less 1."""
+    own = {name: case[name] for name in ("effort", "spread", "overshoot")}
+    own["bend"] = (case["alpha"] - 1).clip(1e-15)
+    own["growth"] = (case["gamma"] - 1).clip(1e-9 * own["bend"])
+    return {name: value.astype(jnp.float32) for name, value in own.items()}
 
 
 def _noiseless_logit(effort: Array, bend: Array, growth: Array) -> Array:

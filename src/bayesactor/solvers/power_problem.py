@@ -43,7 +43,7 @@ class PowerProblem:
             "spread": jnp.sqrt(variance),
             "alpha": alpha,
             "gamma": gamma + tilt * (alpha - gamma),
-            "overshoot": asymmetry / (1 - asymmetry),
+            "overshoot": asymmetry / _undershoot_weight(values, jnp),
         }
         return case | kept({name: case[name] for name in ("effort", "spread")}), offset
 
@@ -70,8 +70,13 @@ class PowerProblem:
 
 def log_price(values: Values, xp: Any) -> Any:
     """Of effort against an undershoot, at a belief of 1 and without noise."""
-    beta, under = values["beta"], 2 * (1 - values["asymmetry"]) * values["alpha"]
+    beta, under = values["beta"], 2 * _undershoot_weight(values, xp) * values["alpha"]
     return xp.log(xp.where(beta < 1, 1 - beta, 1) * values["gamma"] / (under * beta))
+
+
+def _undershoot_weight(values: Values, xp: Any) -> Any:
+    """Above 0 even where single precision rounds `asymmetry` to 1, so that a fit can move on."""
+    return xp.maximum(1 - values["asymmetry"], 1e-15)
 
 
 def _moments(mean: Array, sd: Array, power: Array, count: int) -> Array:

@@ -23,14 +23,16 @@ _SHARP = 1.5  # no wall is sharp if an exponent stays above this
 _SHAPES = ("alpha", "asymmetry", "gamma")
 _ACTING = 0.25  # share of its trials; a subject with fewer may lie beyond the wall
 _NUDGE = 1e-4
-_NEWTON_STEPS = 24
-_THINNEST = 1e-5  # wall that single precision resolves
+_NEWTON_STEPS = 40
+_THINNEST = {False: 1e-5, True: 1e-13}  # wall that single and double precision resolve
+_STEEPEST = 3e-3  # of `beta`'s t in the place; the pilot's differences see no thinner wall
 
 
 class Cells(NamedTuple):
     response: Any  # the typical one, in logs
     log_noise: Any  # the undershoot from which an effort is strong
     sharp: Any  # whether to draw `beta` out
+    thinnest: Any
     share: Any  # in its subject
 
     def measured(self, values: Values, xp: Any) -> Any:
@@ -38,9 +40,8 @@ class Cells(NamedTuple):
         alpha, gamma = values["alpha"], values["gamma"]
         distance = (alpha - 1) * self.log_noise - log_price(values, xp)
         distance -= (gamma - alpha) * self.response
-        thickness = (
-            1 - self.sharp + self.sharp * (_THINNEST + abs(alpha - 1) + 0.3 * abs(gamma - 1))
-        )
+        thickness = self.thinnest + abs(alpha - 1) + 0.3 * abs(gamma - 1)
+        thickness = xp.where(self.sharp, thickness, 1)
         return xp.stack([distance, thickness], axis=-1) * self.share[:, None]
 
 
@@ -113,9 +114,9 @@ def find_wall(target: Target, centre: np.ndarray, effects: np.ndarray) -> Wall |
     excess = points.count * (~points.observed.gave_up - _ACTING)
     acts = target.subject_sums(points.cell_sums(excess)) > 0
     share = 1 / np.bincount(subject)[subject]
-    cells = Cells(
-        points.anchor.response, np.log(noise.clip(0.02, 1)), 1.0 * sharp * acts[subject], share
-    )
+    thinnest = np.full(len(share), _THINNEST[target.model.double])
+    log_noise = np.log(noise.clip(0.02, 1))
+    cells = Cells(points.anchor.response, log_noise, sharp & acts[subject], thinnest, share)
 
     distance, thickness = np.moveaxis(
         target.subject_sums(cells.measured(values, np), axis=1), -1, 0
@@ -126,7 +127,8 @@ def find_wall(target: Target, centre: np.ndarray, effects: np.ndarray) -> Wall |
     reached, slope = _drawn_out(place, thickness, np)
     # For a lone subject, importance sampling would miss the ends of even a weak effort's ridge.
     strong = acts * (1 - _drawn_out(place, 0, np)[1]) if design.pooled else np.ones_like(place)
-    modes = Modes(place, np.log(slope[0]), (distance - reached)[1:].T / _NUDGE, strong)
+    log_slope = np.log(slope[0].clip(_STEEPEST))
+    modes = Modes(place, log_slope, (distance - reached)[1:].T / _NUDGE, strong)
     return Wall(cells, modes, unit[design.own_columns("beta")[0]], shapes)
 
 
