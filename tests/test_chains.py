@@ -8,6 +8,7 @@ import bayesactor as ba
 from bayesactor.inference import converging
 from bayesactor.inference.diagnostics import all_moved
 from bayesactor.inference.samplers import chains, schedule, scouts
+from bayesactor.inference.samplers.bridge import Bridge
 from bayesactor.inference.samplers.pilot import find_pilot
 from bayesactor.jobs.progress import silent
 
@@ -19,6 +20,39 @@ def test_only_a_move_of_all_chains_counts_as_further_warm_up():
     assert not all_moved(draws)
     draws[3, 140:, 7] += 3
     assert all_moved(draws)
+
+
+def test_a_bridge_spans_a_valley_and_nothing_else():
+    rng = np.random.default_rng(0)
+    draws, even = rng.standard_t(4, (4, 500, 3)), np.ones((4, 500))
+    assert not Bridge.over(draws, even).height.any()
+    draws[..., 1] = rng.normal(np.where(rng.random((4, 500)) < 0.3, -1, 4))
+    found = Bridge.over(draws, even)
+    assert np.flatnonzero(found.height) == 1 and found.centre[1] == pytest.approx(1.3, abs=0.4)
+    assert 2.4 < found.height[1] <= 3  # the true valley is 2.4 deep
+
+
+def test_chains_on_a_bridge_find_the_same_posterior(study_fit, monkeypatch):
+    """The bump lies to one side of a parameter's mean, so unweighted draws would be far off."""
+    effect, warmed = study_fit.posterior.draws.effects[..., 0], []
+
+    def bridged(own):
+        own.bridge.height[0], own.bridge.width[0] = 2, effect.std()
+        own.bridge.centre[0] = effect.mean() + 1.5 * effect.std()
+        monkeypatch.setattr(Bridge, "over", lambda *_: own.bridge)
+        warmed.append(own)
+        return own, False
+
+    monkeypatch.setattr(converging, "heaviest_population", bridged)
+    assert_fits_agree(study_fit, study_fit.refit(seed=1))
+    assert warmed[0].history.population[..., 0].mean() > effect.mean() + 0.4 * effect.std()
+
+
+def test_scouts_have_not_returned_while_any_parameter_stays_away():
+    home, wide = np.random.default_rng(0).normal(size=(2, 4, 20, 6))
+    wide[..., 0] = 6 + 3 * wide[..., 0]
+    assert scouts.visited(home, wide, 0, 1)
+    assert not scouts.visited(home, wide + 8 * np.eye(6)[3], 0, 1)
 
 
 def test_long_chains_are_thinned(study_fit, monkeypatch):

@@ -131,3 +131,22 @@ def test_a_subjects_strong_and_weak_effort_are_both_found(shared):
         study.design.own_columns("beta")[0],
     )
     assert pilot.rival_weight[21] > 0.2 and abs(pilot.main.b - pilot.rival.b)[21, beta] > 3
+
+
+def test_a_subjects_mode_with_a_steep_error_and_a_strong_effort_is_found(shared):
+    """Long chains spend 11% of their time there."""
+    study = study_from(
+        shared / "data/xiang-numerosity/trials.csv", "power+linear", {"vary": "sigma"}
+    )
+    target = Target.of(study, ladder(study)[0])
+    population = np.array(
+        [
+            [0.57, 0.23, -0.1, -0.28, -2.92, 1.05, 1.14, -1.94],
+            [-0.98, -0.09, 2.06, -0.22, 4.87, 2.81, 0.61, 0.04],
+        ]
+    )
+    b, _ = target.hierarchy.moments(*population)
+    pilot = pilot_at(target, Draws(b, *population), search=True)
+    alpha, beta = (study.design.own_columns(name)[0] for name in ("alpha", "beta"))
+    assert 0.05 < pilot.rival_weight[21] < 0.25
+    assert pilot.rival.b[21, alpha] > 2 and pilot.rival.b[21, beta] < 0 < pilot.main.b[21, beta]

@@ -71,7 +71,7 @@ FITTING = {
     "solver": option(Text, "How the best action is found.", "auto|exact|neural"),
     "sampler": option(Text, "How the posterior is sampled.", "auto|nuts"),
     "ess": option(int | None, "Effective draws to reach. Default and least: 400.", "N"),
-    "max_draws": option(int | None, "The budget for each chain. Default: 8000.", "N"),
+    "max_draws": option(int | None, "The budget for each chain. Default: 12000.", "N"),
 }
 CLUSTER = {"scheduler": option(Text, "A Dask scheduler to run the fits on.", "ADDRESS")}
 DESIGN = {

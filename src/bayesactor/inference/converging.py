@@ -22,6 +22,7 @@ from bayesactor.jobs.progress import Progress
 
 _FIRST_DRAWS = 200  # in each chain
 _LUCK = 0.7  # a later shortfall is partly bad luck; runs need about this power of it
+_MANY_DRAWS = 2000  # if a run lacks more, warming up again pays
 _FAIR_TRY = 8  # a run that has used one part in so many of its budget may be found hopeless
 
 
@@ -80,25 +81,31 @@ class _Run:
     def _began_again(self, judged: Judged, likelihood: Likelihood, have: int) -> bool:
         """Where that serves better than more draws. If neither can serve, the budget is spent."""
         chains, most = self.chains, self.study.settings.max_draws
-        lacking, diverging = (judged.shortfall - 1) * have, chains.history.diverging
-        far = lacking > self.budget / 4
-        moved = far and self.restarted and all_moved(judged.draws.b)
-        hopeless = self.restarted and not moved and have * _FAIR_TRY > most and lacking > 2 * most
-        if hopeless or (far and not self.restarted and likelihood.out_of_reach):
+        lacking = (judged.shortfall - 1) * have
+        far = lacking > min(_MANY_DRAWS, self.budget / 4)
+        if far and likelihood.out_of_reach:
             self.budget = 0
-            return False
-        if diverging.mean() > MAX_DIVERGENT * np.clip(judged.shortfall, 1, 3):
+        elif far and likelihood.outgrown:
+            likelihood.mend(slow_too=False)
+        elif chains.history.diverging.mean() > MAX_DIVERGENT * np.clip(judged.shortfall, 1, 3):
             chains.acceptance = 1 - (1 - chains.acceptance) / 2.5
             retune(chains)
-            return True
-        if not (moved or (far and not self.restarted)):
+        elif far and not self.restarted:
+            self._restart()
+        elif far and all_moved(judged.draws.b):
+            start_over(chains)
+        elif self.restarted and have * _FAIR_TRY > most and lacking > 2 * most:
+            self.budget = 0
+        else:
             return False
-        if not moved and (found := reunited(chains)):
+        return self.budget > 0
+
+    def _restart(self) -> None:
+        self.restarted = True
+        if found := reunited(self.chains):
             self.chains, self.rivalled = found[0], self.rivalled or found[1]
         else:
-            start_over(chains)
-        self.restarted = True
-        return True
+            start_over(self.chains)
 
 
 def _warmed_up(

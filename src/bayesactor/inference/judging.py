@@ -14,7 +14,7 @@ from bayesactor.inference.quantities import Quantity, quantities
 from bayesactor.inference.reweighting import reweighted
 from bayesactor.inference.samplers.chains import Chains
 from bayesactor.inference.samplers.coreset import coreset_errors
-from bayesactor.inference.samplers.schedule import retune
+from bayesactor.inference.samplers.schedule import change_model
 from bayesactor.inference.study import Study
 
 _CORESET_TOLERANCE = 0.1  # as for the exact check
@@ -73,6 +73,11 @@ class Likelihood:
         finest = [model for model in self.check.models if not model.slow][-1]
         return all(self.check.error(model) > _FAR_OFF for model in (self.model, finest))
 
+    @property
+    def outgrown(self) -> bool:
+        """Whether the chains have gone where a finer fast model must take over."""
+        return self.check.best_fast(self.model, self.check.will_do) != self.model
+
     def corrected(self, judged: Judged) -> Judged:
         """With this error; or reweighted, if that spares sampling again."""
         if not (self.error <= TOLERANCE or self.model.slow or self.out_of_reach):
@@ -98,8 +103,7 @@ class Likelihood:
                 chains.coreset_size *= 2
         elif model == self.model and not slow_too:
             return
-        chains.use_model(model)
-        retune(chains)
+        change_model(chains, model)
 
     def _coreset_error(self, draws: Draws) -> float:
         return float(coreset_errors(self.chains.target, self.chains.coreset, draws).max())

@@ -36,7 +36,7 @@ class Settings:
     solver: str = "auto"
     sampler: str = "auto"
     ess: int = 400
-    max_draws: int = 8000  # per chain
+    max_draws: int = 12_000  # per chain
 
 
 def check_settings(cost: Cost, options: Mapping[str, Any]) -> Settings:

@@ -90,7 +90,7 @@ def _density(
     (old_mean, old_variance), (mean, variance) = land.moments(start), land.moments(population)
     b = mean + (b - old_mean) * jnp.sqrt(variance / old_variance)
     likelihoods = log_likelihoods(model, land, b, population)
-    return likelihoods.sum() - (population**2).sum() / 2, (b, likelihoods)
+    return likelihoods.sum() + land.log_hyperpriors(population).sum(), (b, likelihoods)
 
 
 def _slopes(model: Model, land: Landscape, population: Array, b: Array) -> Array:

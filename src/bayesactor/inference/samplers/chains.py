@@ -1,14 +1,13 @@
 """Four Markov chains that share their coordinates and their tuning."""
 
-from dataclasses import replace
 from typing import Any
 
 import jax
 import numpy as np
 
-from bayesactor.actor.model import Model
 from bayesactor.compiled import on_device, run
 from bayesactor.inference.coefficients import Draws
+from bayesactor.inference.samplers.bridge import Bridge
 from bayesactor.inference.samplers.coreset import build_coreset, first_size
 from bayesactor.inference.samplers.density import Landscape, Position, State
 from bayesactor.inference.samplers.landscape import lay_out, with_coreset
@@ -59,6 +58,7 @@ class Chains:
         self.traces: list[list[Trace]] = [[] for _ in range(CHAINS)]
         self.use_pilot(pilot, np.zeros(len(pilot.main.b), bool))
         centre, root = np.append(pilot.effects, pilot.log_spreads), self.metric.roots.population
+        self.bridge = Bridge.none(len(root))
         u, b = self.land.chart.centre, self.land.bend.centre
         self.states = [
             State(centre + root @ rng.normal(size=len(root)), u, b, u[:, 0]) for _ in range(CHAINS)
@@ -81,11 +81,12 @@ class Chains:
         return self.spaced(min(self.history.b.shape[1], MOST_KEPT))
 
     def spaced(self, count: int) -> Draws:
-        """So many of each chain's draws."""
+        """So many of each chain's draws, by their weights."""
         history, subjects = self.history, len(self.pilot.main.b)
-        places = np.linspace(0, history.b.shape[1] - 1, count).astype(int)
-        population = history.population[:, places].astype(float)
-        b = history.b[:, places, :subjects].astype(float)
+        shares, passed = (np.arange(count) + 0.5) / count, history.weight.cumsum(1, dtype=float)
+        places = np.arange(CHAINS)[:, None], [own.searchsorted(shares * own[-1]) for own in passed]
+        population = history.population[places].astype(float)
+        b = history.b[:, :, :subjects][places].astype(float)
         return Draws(b, *np.split(population, [len(self.pilot.effects)], axis=-1))
 
     def latest(self, count: int) -> Trace:
@@ -101,9 +102,6 @@ class Chains:
         own = np.tile(np.eye(size), (count, 1, 1))
         root = 0.6 * np.linalg.cholesky(pilot.covariance)
         self.metric = Metric(Position(root, own), 0 * root, np.full(count + 2, 2.0))
-
-    def use_model(self, model: Model) -> None:
-        self.target = replace(self.target, model=model)
 
     def refit_coreset(self) -> None:
         count = _CORESET_DRAWS * self.coreset_size
@@ -122,7 +120,7 @@ class Chains:
         kernel = Kernel(self.target.model, self.sampler)
         self.order = self._order(self.jointly or rate > 0)
         tuning = Tuning(self.metric, np.array(self.acceptance), np.array(float(rate)), self.order)
-        land = self.proposals.within(self.land)._replace(carrying=self.carrying)
+        land = self.proposals.within(self.land)._replace(carrying=self.carrying, bridge=self.bridge)
         fixed = on_device(kernel, (land, tuning))
 
         def run_chain(chain: int) -> Record:

@@ -9,6 +9,7 @@ from jax import Array
 from bayesactor.actor.model import Model
 from bayesactor.actor.policy import Span
 from bayesactor.inference.coefficients import CellMap, Hierarchy
+from bayesactor.inference.samplers.bridge import Bridge
 from bayesactor.inference.samplers.coordinates import Bend, Chart, Conditional
 from bayesactor.inference.samplers.transport import Transport
 from bayesactor.inference.target import Valuation
@@ -30,6 +31,7 @@ class Landscape(NamedTuple):
     trials: Any = None  # the coreset, as (cells, points)
     weight: Any = None
     carrying: Any = None  # the root of a metric, if the population is to carry the subjects along
+    bridge: Bridge | None = None
 
     @property
     def coordinates(self) -> "Landscape":
@@ -67,6 +69,12 @@ class Landscape(NamedTuple):
     def conditional(self, population: Array) -> Conditional:
         return self.chart.given(*self.moments(population)).moved(*self.transport.given(population))
 
+    def raised(self, population: Array) -> Any:
+        return self.bridge.raised(population, jnp) if self.bridge else 0 * population
+
+    def log_hyperpriors(self, population: Array) -> Array:
+        return self.raised(population) - population**2 / 2
+
     def log_priors(self, b: Array, population: Array) -> Array:
         return self.hierarchy.log_priors(b, *self.parts(population), jnp)
 
@@ -93,7 +101,8 @@ def log_density(
     population = position.population + _following(land, b - u, together)
     likelihoods = log_likelihoods(model, land, b, population) + log_volume
     subjects = likelihoods + land.log_priors(b, population).sum(axis=-1) + conditional.log_volume
-    return jnp.append(subjects, -(population**2).sum() / 2), State(population, u, b, likelihoods)
+    terms = jnp.append(subjects, land.log_hyperpriors(population).sum())
+    return terms, State(population, u, b, likelihoods)
 
 
 def position_of(land: Landscape, state: State, together: Array) -> Position:

@@ -30,12 +30,13 @@ _STARTS: tuple[dict[str, float], ...] = (
 _ASIDE = (-3.0, 3.0)
 # Where arms of a lone subject's posterior may lie, in prior sds
 _ARMS = (
-    *(("beta", z) for z in (-2.2, -1.0, 0.3, 1.2, 2.2)),
-    *((name, z) for name in ("mu_0", "alpha") for z in (-2.0, 2.0)),
-    *((noise, z) for noise in ("sigma_r", "sigma") for z in (-2.2, -1.2, -0.3)),
-    *(("sigma_0", z) for z in (0.8, 1.8)),
+    *({"beta": z} for z in (-2.2, -1.0, 0.3, 1.2, 2.2)),
+    *({name: z} for name in ("mu_0", "alpha") for z in (-2.0, 2.0)),
+    *({noise: z} for noise in ("sigma_r", "sigma") for z in (-2.2, -1.2, -0.3)),
+    *({"sigma_0": z} for z in (0.8, 1.8)),
 )
-_EFFORTS = (-1.3, 1.3)  # in the population's spreads
+# In the population's spreads. Only a steep error lets an actor act under the strongest efforts.
+_EFFORTS = ({"beta": -1.3}, {"beta": 1.3}, {"beta": -2.0, "alpha": 1.3})
 _PROBES = (-3, -1.5, 1.5, 3)  # in prior sds
 _DISTINCT = 12.0  # squared posterior sds between two modes
 _HEAVY = 0.1  # share of the posterior
@@ -126,12 +127,11 @@ def along_arms(target: Target, pilot: Pilot) -> tuple[np.ndarray, np.ndarray]:
 
     Weak effort, a tiny noise or a flat prior can be a long, low arm without a mode of its own.
     """
-    design, wide, none = target.design, target.hierarchy.own_variance, np.zeros(0)
-    unit = np.eye(wide.shape[1])
-    places = [z * unit[design.own_columns(n)[0]] for n, z in _ARMS if n in design.blocks]
-    if not places:
-        return unit[:0], unit[None][:0]
-    mean = np.sqrt(wide) * np.array(places)[:, None]
+    wide, none = target.hierarchy.own_variance, np.zeros(0)
+    mean = np.sqrt(wide) * _offsets(target, _ARMS)
+    mean = mean[mean.any(axis=(1, 2))]
+    if not len(mean):
+        return wide[:0], np.diag(wide[0])[None][:0]
     variance = wide * np.where(mean, 0.15, 1)
     b = climb(target, np.where(mean, mean, pilot.main.b), none, mean, variance, steps=10)
     return b[:, 0], np.linalg.inv(posterior_precision(_quadratic(target, b, none), variance))[:, 0]
@@ -157,13 +157,11 @@ def _search(
     others: Sequence[dict[str, float]],
 ) -> tuple[Quadratic, Quadratic, np.ndarray]:
     """Each subject's heaviest mode and the next, from `b` and from several other starts."""
-    starts, wide = np.stack([b] * (len(others) + 1)), _wide_variance(target)
-    for start, moves in zip(starts[1:], others, strict=True):
-        for name in moves.keys() & target.design.blocks.keys():
-            column = target.design.own_columns(name)[0]
-            start[:, column] += moves[name] * np.sqrt(wide[:, column])
+    starts = b + _offsets(target, [{}, *others]) * np.sqrt(_wide_variance(target))
     if others and effects.size and "beta" in target.design.blocks:
-        starts = np.concatenate([starts, _other_efforts(target, b, effects, mean, variance)])
+        held = _offsets(target, _EFFORTS) * np.sqrt(variance)
+        holding = mean + held, np.where(held, 0.02, variance)
+        starts = np.concatenate([starts, climb(target, b + 0 * held, effects, *holding, steps=10)])
     found = _quadratic(target, climb(target, starts, effects, mean, variance, steps=12), effects)
     precision = posterior_precision(found, variance)
     log_mass = (
@@ -184,15 +182,14 @@ def _search(
     return main, rival, odds / (1 + odds)
 
 
-def _other_efforts(
-    target: Target, b: np.ndarray, effects: np.ndarray, mean: np.ndarray, variance: np.ndarray
-) -> np.ndarray:
-    """Each subject's best fit with a strong and with a weak effort, for this population."""
-    held = np.arange(b.shape[1]) == target.design.own_columns("beta")[0]
-    places = mean + np.multiply.outer(_EFFORTS, held * np.sqrt(variance))
-    return climb(
-        target, np.stack([b, b]), effects, places, np.where(held, 0.02, variance), steps=10
-    )
+def _offsets(target: Target, places: Sequence[dict[str, float]]) -> np.ndarray:
+    """As (places, 1, coefficients), without the parameters that are fixed or absent."""
+    design = target.design
+    offsets = np.zeros((len(places), 1, target.hierarchy.own_variance.shape[1]))
+    for offset, place in zip(offsets, places, strict=True):
+        for name in place.keys() & design.blocks.keys():
+            offset[:, design.own_columns(name)[0]] = place[name]
+    return offsets
 
 
 def climb(

@@ -1,11 +1,14 @@
 """When the chains run and when they learn: warming up, tuning again, and sampling."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from bayesactor.actor.model import Model
 from bayesactor.inference.samplers.adaptation import adapted, joint_pays
+from bayesactor.inference.samplers.bridge import Bridge
 from bayesactor.inference.samplers.carrying import carrying_pays, carrying_root
 from bayesactor.inference.samplers.chains import Chains
 from bayesactor.inference.samplers.landscape import straighten
@@ -41,6 +44,15 @@ def retune(chains: Chains) -> None:
     chains.jointly = _joint_pays(chains, earlier)
 
 
+def change_model(chains: Chains, model: Model) -> None:
+    thinner_walls = model.double > chains.target.model.double
+    chains.target = replace(chains.target, model=model)
+    if thinner_walls:
+        _recentre(chains, search=True, for_jumps=not chains.jointly)
+        _tune(chains, 4 * CHUNK)
+    retune(chains)
+
+
 def start_over(chains: Chains) -> None:
     """A longer warm-up, in coordinates around where the chains now are."""
     population = np.concatenate(chains.history.population)
@@ -57,6 +69,7 @@ def sample(chains: Chains, count: int) -> None:
     have = first = chains.history.b.shape[1] if chains.records else 0
     if have:  # a longer run shows better how far the population ranges
         chains.jointly |= _joint_pays(chains, chains.history.population)
+        chains.bridge = Bridge.over(chains.history.population, chains.history.weight)
     while have < first + count:
         more = CHUNK * min(-((have - first - count) // CHUNK), max(3, have // (20 * CHUNK)))
         shares = (np.array([have, have + more]) - first) / count

@@ -15,7 +15,7 @@ from bayesactor.inference.samplers.schedule import retune, warm_up
 from bayesactor.inference.samplers.transitions import CHUNK
 
 _STARTS = (-1.4, 1.4)  # for the population's `beta`, in prior sds
-_NEAR = 4  # posterior sds, within which the chains do their own looking
+_NEAR = 4  # posterior sds, within which the chains do their own looking, unless a start fits better
 _DECISIVE = 7.0  # lead in log evidence; each estimate can be off by 2 or 3
 _PROPOSED = 1000
 
@@ -25,21 +25,20 @@ def heaviest_population(chains: Chains) -> tuple[Chains, bool]:
     design = chains.target.design
     if not design.pooled or "beta" not in design.blocks:
         return chains, False
-    column = design.effect_parameter[:, design.names.index("beta")].argmax()
-
-    def beta(own: Chains) -> np.ndarray:
-        return own.history.population[..., column]
+    column = int(design.effect_parameter[:, design.names.index("beta")].argmax())
+    beta = chains.history.population[..., column]
 
     def has_returned(side: float, scouts: Chains) -> bool:
-        ahead = side * (beta(scouts) - beta(chains).mean())
-        return bool((ahead.min(axis=1) < 2 * beta(chains).std()).mean() >= 0.5)
+        return visited(chains.history.population, scouts.history.population, column, side)
 
     evidence: dict[Chains, float] = {}
     for start in _STARTS:
-        distance = (start - beta(chains).mean()) / beta(chains).std()
-        if abs(distance) < _NEAR:
+        distance = (start - beta.mean()) / beta.std()
+        if abs(distance) < _NEAR / 2:
             continue
         pilot = find_pilot(chains.target, start * np.eye(len(design.effect_parameter))[column])
+        if abs(distance) < _NEAR and pilot.main.value.sum() < chains.pilot.main.value.sum():
+            continue
         scouts = _starting_at(chains, pilot)
         returned = partial(has_returned, np.sign(distance))
         if warm_up(scouts, unless=returned):
@@ -47,6 +46,16 @@ def heaviest_population(chains: Chains) -> tuple[Chains, bool]:
             if not returned(scouts):
                 evidence |= {scouts: own, chains: evidence.get(chains) or log_evidence(chains)}
     return _heaviest(evidence) if evidence else (chains, False)
+
+
+def visited(home: np.ndarray, scouts: np.ndarray, column: int, side: float) -> bool:
+    """Whether half of the chains that started to one side in this column have been among `home`.
+
+    A wide mode can overlap a narrow one in that column, so all others have to be near as well.
+    """
+    apart = (scouts - home.mean(axis=(0, 1))) / home.std(axis=(0, 1))
+    back = (side * apart[..., column] < _NEAR / 2) & (abs(apart) < _NEAR).all(axis=-1)
+    return bool(back.any(axis=1).mean() >= 0.5)
 
 
 def reunited(chains: Chains) -> tuple[Chains, bool] | None:

@@ -87,7 +87,7 @@ def _given_subjects(land: Landscape, b: Array, population: Array, noise: SweepNo
 
     def heights(population: Array) -> tuple[Array, Array]:
         subjects = land.log_priors(b, population).sum(axis=0)
-        own = subjects @ land.cells.own_parameter - population**2 @ owner / 2
+        own = subjects @ land.cells.own_parameter + land.log_hyperpriors(population) @ owner
         return own.sum(), own
 
     def swing(start: Array, given: Any) -> tuple[Array, None]:

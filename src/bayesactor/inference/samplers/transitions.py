@@ -80,6 +80,7 @@ class Record(NamedTuple):
     b: Any
     diverging: Any
     steps: Any
+    weight: Any  # below 1 on a bridge
 
 
 class Trace(NamedTuple):
@@ -100,6 +101,7 @@ def advance(
     (roots, loose, lengths), uncoupled = tuning.metric, land.uncoupled
     kinds = np.append(np.full(len(start.u), ALONE), [LOOSE, JOINT])  # of each step size
     aim = jnp.where(kinds == JOINT, tuning.acceptance, _OTHER_ACCEPTANCE)
+    urgency = (0.2 / (1 - aim)).clip(1)  # an aim near 1 is never missed by much
 
     def half(carry: tuple[State, Array], given: tuple[Any, Noise]) -> tuple[Any, Any]:
         (state, log_steps), (kind, (random, jumps)) = carry, given
@@ -129,14 +131,15 @@ def advance(
             step = retrying_step(
                 density, state, sizes, jnp.ceil(random.jitter * count), together, random
             )
-        miss = jnp.append(step.acceptance, step.acceptance[-1]) - aim
+        miss = (urgency * (jnp.append(step.acceptance, step.acceptance[-1]) - aim)).clip(-0.8)
         log_steps = (log_steps + tuning.rate * miss * (kinds == kind)).clip(-9, 0.3)
 
         def jump(index: Array, state: State) -> State:
             return sweep(kernel.model, land, state, jax.tree.map(lambda part: part[index], jumps))
 
         state = lax.fori_loop(0, _SWEEPS, jump, step.end)
-        record = Record(state.population, state.b, step.diverging, step.gradients)
+        weight = jnp.exp(-land.raised(state.population).sum())
+        record = Record(state.population, state.b, step.diverging, step.gradients, weight)
         visited = jnp.stack([step.end.u, state.u])
         stuck = (step.end.u == state.u).all(axis=-1)
         trace = Trace(start, position, step.gradient, log_steps, visited, stuck)
