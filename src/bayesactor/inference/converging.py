@@ -87,6 +87,7 @@ class _Run:
             self.budget = 0
         elif far and likelihood.outgrown:
             likelihood.mend(slow_too=False)
+            self.restarted = False
         elif chains.history.diverging.mean() > MAX_DIVERGENT * np.clip(judged.shortfall, 1, 3):
             chains.acceptance = 1 - (1 - chains.acceptance) / 2.5
             retune(chains)
