@@ -137,6 +137,7 @@ def test_with_a_noise_that_changes_with_the_action_the_gradient_is_that_of_the_v
     cost, rng = find_cost("quadratic+linear/motor=mixed"), np.random.default_rng(0)
     ranges = {name: parameter.default for name, parameter in cost.parameters.items()}
     model = replace(build_model(cost, ranges, "auto", LADDER[0]), pieces=pieces)
+    model = replace(model, precision=replace(model.precision, dtype="float64"))  # for differences
     response, grid = np.arange(1.0, 9), Grid(step=1) if pieces else Grid()
     points = Points.of(np.zeros(8, int), rng.uniform(3, 7, 8), response, grid, 5.0)
     own = {"sigma": 0.3, "sigma_0": 0.6, "mu_0": 1.5, "sigma_r": 0.05, "floor": 0.1, "beta": 0.7}
@@ -155,6 +156,25 @@ def test_with_a_noise_that_changes_with_the_action_the_gradient_is_that_of_the_v
     with jax.enable_x64():
         changes = [float(total(logs + h)[0] - total(logs - h)[0]) for h in 1e-5 * np.eye(6)]
         assert np.array(total(logs)[1]) == pytest.approx(np.array(changes) / 2e-5, abs=1e-4)
+
+
+@pytest.mark.parametrize("cost", ["power+linear", "inverted_gaussian+linear"])
+def test_one_process_can_compile_a_likelihood_in_both_precisions(cost):
+    model, values = (
+        model_of(cost, "auto", LADDER[3]),
+        situations(COSTS[cost], 1, np.random.default_rng(0), widen=1)[0],
+    )
+    points, programs = Points.of(np.zeros(2, int), np.ones(2), np.ones(2), Grid(), 1.0), []
+
+    def densities(values, span, trials):
+        return model.log_likelihood(model.policy(values, span), values, trials)
+
+    for double in (True, False):
+        with jax.enable_x64(double):
+            trials = jax.tree.map(lambda array: array[None], points.observed)
+            span = jax.tree.map(np.array, points.span)
+            programs.append(jax.jit(densities).trace(jax.tree.map(np.array, values), span, trials))
+            assert ("f64" in programs[-1].lower().as_text()) == double
 
 
 @pytest.mark.parametrize(("rung", "tolerance"), [(0, 3e-3), (2, 3e-4)])

@@ -2,6 +2,7 @@
 
 Whole executables are stored, so a later process skips tracing too, and none of JAX's global
 settings change. Programs run in double precision unless their static argument has `double = False`.
+Traced code must not keep NumPy arrays between calls: JAX remembers each in its first precision.
 """
 
 import hashlib

@@ -4,7 +4,6 @@ The curve runs along u, which is the log action of an actor without noise, or el
 """
 
 from collections.abc import Callable
-from functools import cache
 from operator import mul
 from typing import Any, NamedTuple
 
@@ -268,10 +267,9 @@ def _towards_peak(
 
 
 def _through(heights: Array) -> Array:
-    return jnp.asarray(_chebyshev(len(heights))[1]) @ heights
+    return _chebyshev(len(heights))[1] @ heights
 
 
-@cache
 def _chebyshev(count: int) -> tuple[np.ndarray, np.ndarray]:
     """The nodes, and the matrix from values there to coefficients."""
     nodes = np.polynomial.chebyshev.chebpts1(count)

@@ -1,6 +1,6 @@
 """Areas under the normal density that keep their precision far in the tails, and vectorise."""
 
-from functools import cache, reduce
+from functools import reduce
 from math import exp, log, pi
 
 import jax
@@ -16,7 +16,6 @@ LOG_ROOT_2PI = 0.5 * log(2 * pi)
 _FARTHEST = 1e3  # sds at which single precision still tells an interval's ends apart
 
 
-@cache
 def hermite(count: int) -> tuple[np.ndarray, np.ndarray]:
     """Nodes and log weights for a standard normal, in front of the axes (cells, trials)."""
     nodes, weights = standard_normal(count)

@@ -1,7 +1,5 @@
 """The belief after one measurement, as a mixture of log-normals, for any prior and encoding."""
 
-from functools import cache
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -105,7 +103,6 @@ def _on_a_grid(
     )
 
 
-@cache
 def _pieces(count: int) -> tuple[np.ndarray, np.ndarray]:
     """Nodes in sds, which reach far into heavy tails, and each piece's share of their weights."""
     even = np.linspace(-4.5, 4.5, 16 + 4 * count)

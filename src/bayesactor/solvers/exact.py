@@ -13,8 +13,8 @@ from bayesactor.solvers.problem import FLOOR, Problem, Values, iterated, over_ca
 # No sensible actor aims at more than exp(6) times the stimulus it believes in.
 CEILING = 6.0
 # The scan brackets minima on the scale of the action, and on the scale of the noise.
-_SCAN = np.array([FLOOR, -7, -4, -2.7, -1.9, -1.3, -0.9, -0.6, -0.4, -0.25, -0.12, 1, CEILING])
-_SCAN_IN_SDS = np.array([-5, -3.5, -2.5, -1.7, -1, -0.4, 0.5, 2.5])
+_SCAN = (FLOOR, -7, -4, -2.7, -1.9, -1.3, -0.9, -0.6, -0.4, -0.25, -0.12, 1, CEILING)
+_SCAN_IN_SDS = (-5, -3.5, -2.5, -1.7, -1, -0.4, 0.5, 2.5)
 # Newton's method converges quadratically, so a step this small leaves an error near its square.
 _LAST_STEP = 1e-6
 # Far out, a bounded cost is flat: slopes below this share of the central ones are only noise.
@@ -75,7 +75,7 @@ def from_above(problem: Problem, case: Values, ratio: Array) -> Array:
 
 def local_minima(problem: Problem, case: Values) -> Array:
     """The lowest and the highest local minimum of one case. They may be the same, or FLOOR."""
-    grid = jnp.append(_SCAN, problem.spread(case) * _SCAN_IN_SDS)
+    grid = jnp.append(np.array(_SCAN), problem.spread(case) * np.array(_SCAN_IN_SDS))
     grid = jnp.sort(jnp.clip(grid, FLOOR, CEILING))
     marginals = problem.marginal(grid, case)
     falling = marginals < -_FLAT * jnp.where(abs(grid) <= 1, abs(marginals), 0).max()

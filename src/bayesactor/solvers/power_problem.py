@@ -1,7 +1,6 @@
 """The 24 costs with a power error, reduced to one integral (docs/numerics.md, "Power errors")."""
 
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import jax.numpy as jnp
@@ -114,7 +113,6 @@ def _at_kink(power: Array, count: int) -> Array:
     )
 
 
-@cache
 def _legendre_projection(count: int) -> np.ndarray:
     """Turns a weight function's Legendre moments into quadrature weights."""
     nodes, weights = legendre(count)

@@ -1,7 +1,6 @@
 """The decision that a solver solves, whatever the cost (docs/numerics.md, "The best action")."""
 
 from collections.abc import Callable, Mapping
-from functools import cache
 from math import log
 from typing import Any, Protocol
 
@@ -74,14 +73,12 @@ def log_ratio(shift: Array, offset: Array) -> Array:
     return jnp.where(shift > FLOOR, jnp.maximum(shift + offset, GIVE_UP), GIVE_UP)
 
 
-@cache
 def legendre(count: int) -> tuple[np.ndarray, np.ndarray]:
     """Gauss–Legendre nodes and weights on [0, 1]."""
     nodes, weights = np.polynomial.legendre.leggauss(count)
     return (nodes + 1) / 2, weights / 2
 
 
-@cache
 def standard_normal(count: int) -> tuple[np.ndarray, np.ndarray]:
     """Gauss–Hermite nodes, and weights that sum to 1."""
     nodes, weights = np.polynomial.hermite_e.hermegauss(count)

@@ -18,7 +18,7 @@ from bayesactor.inference.coefficients import evenly
 from bayesactor.inference.samplers.coordinates import mean_products
 from bayesactor.inference.samplers.density import Landscape, State, bent, log_likelihoods
 
-_SHARES = np.array([0.5, 1, 1, 0.5])  # of each gradient in three leapfrog steps
+_SHARES = (0.5, 1, 1, 0.5)  # of each gradient in three leapfrog steps
 _SIZES = (0.65, 1.8)  # of a step in one dimension
 _ROUND_TRIP = 2e-3  # of b through u
 _DRAWS = 400
@@ -53,7 +53,7 @@ def carry(model: Model, land: Landscape, state: State, noise: CarryNoise) -> Sta
         again, log_volume = bent(model, land, u)
         return u, log_volume, abs(again - b).max() < _ROUND_TRIP
 
-    (_, final), path = lax.scan(step, (state.population, noise.momentum), _SHARES)
+    (_, final), path = lax.scan(step, (state.population, noise.momentum), np.array(_SHARES))
     places, heights, b, likelihoods = (jnp.stack([own[0], own[-1]]) for own in path)
     u, log_volume, sound = lax.map(unbent, b)
     gain = heights[1] - heights[0] + (noise.momentum**2 - final**2).sum() / 2

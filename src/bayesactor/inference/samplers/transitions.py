@@ -27,7 +27,7 @@ from bayesactor.inference.samplers.trajectories import Randomness, nuts_step, re
 CHUNK = 10  # transitions in one call
 ALONE, LOOSE, JOINT = range(3)  # the kinds of trajectory
 _SWEEPS = 2  # in each half
-_STEPS = np.array([[2, 1, 3], [4, 3, 12]])  # of each kind, at least and at most
+_STEPS = ((2, 1, 3), (4, 3, 12))  # of each kind, at least and at most
 _OTHER_ACCEPTANCE = 0.75
 
 
