@@ -10,6 +10,7 @@ from bayesactor.inference.diagnostics import all_moved
 from bayesactor.inference.samplers import chains, schedule, scouts
 from bayesactor.inference.samplers.bridge import Bridge
 from bayesactor.inference.samplers.pilot import find_pilot
+from bayesactor.inference.samplers.sliding import Lines
 from bayesactor.jobs.progress import silent
 
 
@@ -69,13 +70,36 @@ def test_chains_without_joint_trajectories_or_shears_find_the_same_posterior(
     """As large studies are sampled."""
 
     def started_over(own):
-        own.proposals.rescuing = dict.fromkeys(range(0, 8, 2))
+        own.proposals.rescuing = {0: None}
         schedule.start_over(own)
-        assert not own.land.bend.shears.gain[:, 0].any() and own.metric.loose.any()
+        bend = own.land.bend
+        assert not bend.shears.gain[:, 0].any() and bend.trade.together[0].any()
+        assert bend.shears.gain.any() and own.metric.loose.any()
         return own, False
 
     monkeypatch.setattr(schedule, "joint_pays", lambda *_: False)
     monkeypatch.setattr(converging, "heaviest_population", started_over)
+    assert_fits_agree(study_fit, study_fit.refit(seed=1))
+
+
+def test_a_population_moved_only_by_sliding_finds_the_same_posterior(study_fit, monkeypatch):
+    """Here that holds for the lapses. Sweeps and joint trajectories leave them where they are."""
+    lapse = study_fit.study.design.names.index("lapse")
+
+    def started_over(own):
+        own.proposals.rescuing = dict.fromkeys(range(8))
+        own.jointly = False
+        schedule.start_over(own)
+        land, others = own.land, np.arange(own.land.population_parameter.shape[1]) != lapse
+        own.land = land._replace(population_parameter=land.population_parameter * others)
+        own.lines = own.lines._replace(share=1.0 * ~others)
+        monkeypatch.setattr(Lines, "of", lambda *_: own.lines)
+        monkeypatch.setattr(own, "_order", lambda _: np.full(2 * chains.CHUNK, chains.ALONE))
+        return own, False
+
+    monkeypatch.setattr(schedule, "joint_pays", lambda *_: False)
+    monkeypatch.setattr(converging, "heaviest_population", started_over)
+    monkeypatch.setattr(converging._Run, "_began_again", lambda *_: False)
     assert_fits_agree(study_fit, study_fit.refit(seed=1))
 
 

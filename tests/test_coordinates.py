@@ -14,6 +14,7 @@ from bayesactor.inference.samplers.landscape import lay_out
 from bayesactor.inference.samplers.pilot import Quadratic, find_pilot, posterior_precision
 from bayesactor.inference.samplers.transport import Transport
 from bayesactor.inference.target import Target
+from bayesactor.parts.perception import perceive
 
 
 def strong_effort(cost, values, repeats, **options):
@@ -59,6 +60,24 @@ def test_the_level_is_linear_in_the_coordinates_along_the_wall():
     b, _ = bent_draws(target.model, bend, target.valuation, target.cell_map, u)
     straight, bent = (mode.value - target.log_likelihoods(own, np.zeros(0)) for own in (u, b))
     assert straight.max() > 20 and bent.max() < 3
+
+
+def test_without_shears_the_total_noise_stays_as_motor_noise_takes_over():
+    trials = ba.simulate("quadratic", stimuli=[1, 2, 4], repeats=30, values={"sigma_r": 0.02})
+    study = study_from(trials, "quadratic", {})
+    target = Target.of(study, accuracy.ladder(study)[0])
+    bend = find_bend(target, find_pilot(target), plain=np.ones(1, bool))
+    given = target.model, target.valuation, target.cell_map
+    u = np.tile(bend.centre, (9, 1, 1))
+    u[:, 0, target.design.own_columns("sigma_r")[0]] += np.linspace(-3, 4, 9)
+    b, _ = bent_draws(target.model, bend, *given[1:], u)
+    values = target.valuation.values(target.cell_map.t(b, np.zeros(0)))
+    total = np.hypot(perceive(values).scatter, values["sigma_r"]).ravel()
+    share = values["sigma_r"].ravel() / total
+    assert total == pytest.approx(total[0], rel=1e-4) and share[0] < 0.2 < 0.9 < share[-1]
+    jacobian = jax.jacfwd(lambda u: bend.b(*given, u)[0][0])(u[5] + 0.2)[:, 0]
+    assert np.linalg.det(jacobian) == pytest.approx(1, abs=1e-4)
+    assert np.array(bend.u(*given, b[5])) == pytest.approx(u[5], abs=1e-4)
 
 
 def test_subjects_that_only_pad_a_study_are_not_bent():

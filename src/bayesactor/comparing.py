@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 DEFAULT_COSTS = (
     *("quadratic", "absolute", "power", "inverted_gaussian"),
     *("asymmetric_quadratic", "asymmetric_absolute"),
-    *("quadratic+linear", "quadratic+quadratic", "power+linear", "asymmetric_absolute+linear"),
-    *("asymmetric_quadratic+linear", "asymmetric_power+power"),
+    *("quadratic+linear", "quadratic+quadratic", "quadratic+power", "power+linear"),
+    *("asymmetric_absolute+linear", "asymmetric_quadratic+linear"),
 )
 
 

@@ -52,8 +52,8 @@ def ladder(study: Study) -> list[Model]:
 
 
 def by_speed(models: list[Model]) -> list[Model]:
-    """A ladder's kinked curves come before its polylines, and the exact model last."""
-    return sorted(models, key=lambda model: (model.searches, model.table == "polyline"))
+    """Among curves, Newton steps cost more than a kink does. The exact model comes last."""
+    return sorted(models, key=lambda m: (m.searches, m.table == "polyline", m.precision.polished))
 
 
 def notable(errors: np.ndarray) -> np.ndarray:

@@ -22,6 +22,7 @@ from bayesactor.jobs.progress import Progress
 
 _FIRST_DRAWS = 200  # in each chain
 _LUCK = 0.7  # a later shortfall is partly bad luck; runs need about this power of it
+_LONG_RUN = 1000  # draws, beside which a check costs little
 _MANY_DRAWS = 2000  # if a run lacks more, warming up again pays
 _FAIR_TRY = 8  # a run that has used one part in so many of its budget may be found hopeless
 
@@ -41,7 +42,7 @@ def by_chains(
         "unvisited_modes": ["the whole population"] * run.rivalled + unvisited,
     }
     found = ladder(study).index(judged.model), judged.quantities, judged.convergence
-    return Sample(judged.draws, chains.history.diverging, *found, checks, judged.finished)
+    return Sample(judged.draws, chains.settled.diverging, *found, checks, judged.finished)
 
 
 @dataclass
@@ -59,7 +60,7 @@ class _Run:
             self.chains.progress("Checking", 1)
             self.budget -= count
             count = have = self.chains.history.b.shape[1]
-            draws = self.chains.spaced(kept or min(have, max(MOST_KEPT, 2 * study.settings.ess)))
+            draws = self.chains.spaced(kept or max(MOST_KEPT, 2 * study.settings.ess))
             judged = Judged.of(study, draws, self.chains.target.model)
             # If reweighting left too few draws, its check holds for the few more that follow.
             likelihood, checked = checked or Likelihood(study, self.chains), None
@@ -76,7 +77,7 @@ class _Run:
             if judged.shortfall <= 1 or self.budget <= 0:
                 return judged
             factor = 1.1 * judged.shortfall ** (_LUCK if have > _FIRST_DRAWS else 1)
-            count = int(have * np.clip(factor - 1, 0.25, 1.5))
+            count = int(have * np.clip(factor - 1, 0.25, 1.5 if have < _LONG_RUN else 0.4))
 
     def _began_again(self, judged: Judged, likelihood: Likelihood, have: int) -> bool:
         """Where that serves better than more draws. If neither can serve, the budget is spent."""
@@ -88,7 +89,7 @@ class _Run:
         elif far and likelihood.outgrown:
             likelihood.mend(slow_too=False)
             self.restarted = False
-        elif chains.history.diverging.mean() > MAX_DIVERGENT * np.clip(judged.shortfall, 1, 3):
+        elif chains.settled.diverging.mean() > MAX_DIVERGENT * np.clip(judged.shortfall, 1, 3):
             chains.acceptance = 1 - (1 - chains.acceptance) / 2.5
             retune(chains)
         elif far and not self.restarted:

@@ -12,6 +12,7 @@ from bayesactor.inference.samplers.coreset import build_coreset, first_size
 from bayesactor.inference.samplers.density import Landscape, Position, State
 from bayesactor.inference.samplers.landscape import lay_out, with_coreset
 from bayesactor.inference.samplers.pilot import Pilot
+from bayesactor.inference.samplers.sliding import Lines
 from bayesactor.inference.samplers.transitions import (
     ALONE,
     CHUNK,
@@ -33,6 +34,7 @@ CHAINS = 4
 MOST_KEPT = 1500  # draws of a chain; one that needs more is so slow that thinning loses little
 _CORESET_DRAWS = 4  # for each point of a coreset
 _ACCEPTANCE = {"auto": 0.8, "nuts": 0.93}
+_LEARNING = 0.2  # share of a run in which rich proposals still miss the posterior's arms
 _REMEMBERED = 15  # chunks whose trace is kept for tuning
 
 
@@ -73,17 +75,23 @@ class Chains:
         return self.records[0]
 
     @property
+    def settled(self) -> Record:
+        first = int(self.history.b.shape[1] * _LEARNING * self.proposals.rich)
+        return Record(*(part[:, first:] for part in self.history))
+
+    @property
     def trace(self) -> Trace:
         return self.latest(_REMEMBERED * CHUNK)
 
     @property
     def draws(self) -> Draws:
-        return self.spaced(min(self.history.b.shape[1], MOST_KEPT))
+        return self.spaced(MOST_KEPT)
 
     def spaced(self, count: int) -> Draws:
-        """So many of each chain's draws, by their weights."""
-        history, subjects = self.history, len(self.pilot.main.b)
-        shares, passed = (np.arange(count) + 0.5) / count, history.weight.cumsum(1, dtype=float)
+        """At most so many of each chain's settled draws, by their weights."""
+        history, subjects = self.settled, len(self.pilot.main.b)
+        count, passed = min(count, history.b.shape[1]), history.weight.cumsum(1, dtype=float)
+        shares = (np.arange(count) + 0.5) / count
         places = np.arange(CHAINS)[:, None], [own.searchsorted(shares * own[-1]) for own in passed]
         population = history.population[places].astype(float)
         b = history.b[:, :, :subjects][places].astype(float)
@@ -94,9 +102,10 @@ class Chains:
         return _stacked([_joined(own[-count // CHUNK :], axis=0) for own in self.traces])
 
     def use_pilot(self, pilot: Pilot, plain: np.ndarray) -> None:
-        """The `plain` subjects get no shears."""
+        """The `plain` subjects get no shears. If all are, sweeps do the work, and some slide."""
         self.pilot = pilot
         self.land, self.proposals = lay_out(self.target, pilot, plain)
+        self.lines = Lines.still(self.land) if plain.all() else None
         self.refit_coreset()
         count, size = self.land.chart.centre.shape
         own = np.tile(np.eye(size), (count, 1, 1))
@@ -125,7 +134,7 @@ class Chains:
 
         def run_chain(chain: int) -> Record:
             def run_chunk(_: int) -> Record:
-                noise = Noise.draw(land, self.streams[chain])
+                noise = Noise.draw(land, self.lines, self.streams[chain])
                 start = (self.states[chain], self.log_steps[chain], noise)
                 end, record, trace = run(advance, kernel, *fixed, *start)
                 self.states[chain] = State(*(part.astype(float) for part in end))

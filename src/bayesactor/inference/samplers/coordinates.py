@@ -18,6 +18,7 @@ from bayesactor.actor.points import Anchor
 from bayesactor.compiled import run_in_batches
 from bayesactor.fusion import cellwise, kept
 from bayesactor.inference.coefficients import CellMap
+from bayesactor.inference.samplers.noise_trade import NoiseTrade, find_trade
 from bayesactor.inference.samplers.pilot import Pilot, Quadratic, posterior_precision
 from bayesactor.inference.samplers.wall import Wall, find_wall
 from bayesactor.inference.target import Target, Valuation
@@ -125,6 +126,7 @@ class Bend(NamedTuple):
     shears: Shears | None
     follow: Any  # how the population's effects follow the subjects' displacements
     weakening: Any  # 1 for the coefficient that leads to a weak effort
+    trade: NoiseTrade | None = None  # for the subjects without shears
 
     def b(
         self, model: Model, valuation: Valuation, cells: CellMap, u: Array
@@ -167,6 +169,7 @@ class Bend(NamedTuple):
                 moves, cells.subject, len(b), indices_are_sorted=True
             ), None
 
+        start += self.trade.move(u - self.centre) if self.trade else 0
         return start if self.shears is None else lax.scan(shear, start, self.shears)[0]
 
     def effects_shift(self, displacement: Array) -> Array:
@@ -201,7 +204,9 @@ def find_bend(target: Target, pilot: Pilot, plain: Any = False) -> Bend:
     weighted = hierarchy.mean_map / variance[..., None]
     precision = np.einsum("jdk,jdl->kl", weighted, hierarchy.mean_map) + np.eye(weighted.shape[2])
     has_actor = "sigma_r" in target.design.names
-    shears = _find_shears(target, pilot, variance, plain) if has_actor else None
+    shears = (
+        _find_shears(target, pilot, variance, plain) if has_actor and not np.all(plain) else None
+    )
     follow = weighted @ np.linalg.inv(precision)
     return Bend(
         pilot.main.b,
@@ -212,6 +217,7 @@ def find_bend(target: Target, pilot: Pilot, plain: Any = False) -> Bend:
         follow,
         np.isin(np.arange(variance.shape[1]), target.design.own_columns("beta")[:1])
         * float(target.design.pooled),
+        find_trade(target, pilot, np.asarray(plain)),
     )
 
 

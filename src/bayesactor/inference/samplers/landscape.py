@@ -46,7 +46,8 @@ def lay_out(target: Target, pilot: Pilot, plain: np.ndarray) -> tuple[Landscape,
     wall = bend.wall and bend.wall._replace(
         cells=by_cell(bend.wall.cells, fill=0), modes=jax.tree.map(by_subject, bend.wall.modes)
     )
-    bend = Bend(centre, bend.effects, by_cell(bend.anchor), wall, shears, follow, bend.weakening)
+    anchor, trade = by_cell(bend.anchor), jax.tree.map(by_subject, bend.trade)
+    bend = Bend(centre, bend.effects, anchor, wall, shears, follow, bend.weakening, trade)
 
     _, variance = hierarchy.moments(pilot.effects, pilot.log_spreads)
     main, rival = (
@@ -59,7 +60,7 @@ def lay_out(target: Target, pilot: Pilot, plain: np.ndarray) -> tuple[Landscape,
     owners = _owners(target)
     transport = Transport.none(subjects, centre.shape[1], len(owners))
     land = Landscape(target.valuation, cell_map, hierarchy, span, chart, bend, transport, owners)
-    return land, Proposals(main, rival, has_rival, variance)
+    return land, Proposals(main, rival, has_rival, variance, rich=all(plain))
 
 
 def straighten(target: Target, bend: Bend, cells: CellMap, b: np.ndarray) -> np.ndarray:

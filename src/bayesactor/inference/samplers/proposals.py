@@ -12,20 +12,26 @@ from bayesactor.inference.samplers.density import Landscape
 from bayesactor.inference.samplers.mixture import Mixture
 from bayesactor.inference.samplers.pilot import Quadratic, posterior_precision
 
-_LEARNED = 4  # components
-_RESCUING = 3  # further ones, for the places from which jumps have failed
+_COMPONENTS = (4, 3)  # learned ones, and further ones for the places from which jumps have failed
+_RICH_COMPONENTS = (12, 8)
+_FLATTENING = 0.25  # of rich proposals, so that they grow into a posterior's arms
 _LEARNED_SHARE = 0.8
 _RESCUING_SHARE = 0.25  # of that
 _STUCK = (6, 300)  # failures that count as more than chance, and places that are kept
 _PRIOR_SHARE = 0.2  # of the rest; these proposals find what the pilot missed
-_POINTS = 1500  # that a subject's components are fitted to
+_POINTS = 375  # that each component is fitted to
 
 
 class Proposals:
     """Each component is a Gaussian stand-in for the likelihood, so it follows the population."""
 
     def __init__(
-        self, main: Quadratic, rival: Quadratic, has_rival: np.ndarray, variance: np.ndarray
+        self,
+        main: Quadratic,
+        rival: Quadratic,
+        has_rival: np.ndarray,
+        variance: np.ndarray,
+        rich: bool,
     ) -> None:
         # A subject without a rival mode gets a wider copy of its only one.
         looser = np.where(has_rival, 1, 0.3)[:, None]
@@ -34,7 +40,8 @@ class Proposals:
         )
         prior = main._replace(gradient=0 * main.gradient, curvature=0 * main.curvature)
         second = np.where(has_rival, 0.4, 0.25)
-        self.given, self.variance = [main, rival, prior], variance
+        self.given, self.variance, self.rich = [main, rival, prior], variance, rich
+        self.count, self.rescuers = _RICH_COMPONENTS if rich else _COMPONENTS
         self.shares = np.stack([1 - _PRIOR_SHARE - second, second, 0 * second + _PRIOR_SHARE])
         covariances = np.stack(
             [np.linalg.inv(posterior_precision(m, variance)) for m in (main, rival)], 1
@@ -55,11 +62,14 @@ class Proposals:
         self, land: Landscape, u: np.ndarray, population: np.ndarray, rng: np.random.Generator
     ) -> None:
         """From points u, which were drawn under these populations."""
-        u = u[evenly(len(u), _POINTS)].astype(float)
-        weights = np.full(len(u), 0.25)  # the points are far from independent
+        u = u[evenly(len(u), _POINTS * self.count)].astype(float)
         for subject, mixture in enumerate(self.mixtures):
-            fitted = mixture.refitted(u[:, subject], weights, _LEARNED, 5, rng)
-            self.mixtures[subject] = fitted.split(_LEARNED, rng)
+            weights = np.full(len(u), 0.25)  # the points are far from independent
+            if self.rich:
+                density = mixture.densities(u[:, subject]).sum(axis=0)
+                weights *= ((np.median(density) / density) ** _FLATTENING).clip(max=8)
+            fitted = mixture.refitted(u[:, subject], weights, self.count, 5, rng)
+            self.mixtures[subject] = fitted.split(self.count, rng)
         means, variances = land.hierarchy.moments(*land.parts(population))
         self.variance, centre = usual_variance(variances), means.mean(axis=0)
         scatter = (means - centre).transpose(1, 2, 0)
@@ -72,12 +82,14 @@ class Proposals:
         for subject in np.flatnonzero(stuck.sum(axis=0) >= _STUCK[0]).tolist():
             places = np.vstack([self.stuck[subject], u[stuck[:, subject], subject]])
             self.stuck[subject] = rng.permutation(places)[: _STUCK[1]]
-            self.rescuing[subject] = _around(self.stuck[subject], self.mixtures[subject], rng)
+            self.rescuing[subject] = _around(
+                self.stuck[subject], self.mixtures[subject], self.rescuers, rng
+            )
             vars(self).pop("_laid_out", None)
 
     @cached_property
     def _laid_out(self) -> tuple[Chart, np.ndarray]:
-        count = _LEARNED + _RESCUING
+        count = self.count + self.rescuers
         unused = [self.given[0]] * count, np.zeros((count, len(self.variance)))
         learned, shares = self._learned() if self.prior else unused
         stacked = jax.tree.map(lambda *parts: np.stack(parts), *self.given, *learned)
@@ -87,9 +99,13 @@ class Proposals:
     def _learned(self) -> tuple[list[Quadratic], np.ndarray]:
         mixtures = []
         for subject, usual in enumerate(self.mixtures):
-            rescue = self.rescuing.get(subject) or Mixture(*(part[:_RESCUING] for part in usual))
-            usual = usual._replace(weight=0.8 * usual.weight + 0.2 / _LEARNED)
-            rescue = Mixture(np.full(_RESCUING, 1 / _RESCUING), rescue.mean, 1.2 * rescue.root)
+            rescue = self.rescuing.get(subject) or Mixture(
+                *(part[: self.rescuers] for part in usual)
+            )
+            usual = usual._replace(weight=0.8 * usual.weight + 0.2 / self.count)
+            rescue = Mixture(
+                np.full(self.rescuers, 1 / self.rescuers), rescue.mean, 1.2 * rescue.root
+            )
             mixtures.append(usual.joined(rescue, _RESCUING_SHARE))
         share, mean, root = (np.stack(part, axis=1) for part in zip(*mixtures, strict=True))
         centre, precision = self.prior
@@ -101,9 +117,9 @@ class Proposals:
         return components, _LEARNED_SHARE * share
 
 
-def _around(places: np.ndarray, usual: Mixture, rng: np.random.Generator) -> Mixture:
+def _around(places: np.ndarray, usual: Mixture, count: int, rng: np.random.Generator) -> Mixture:
     """Components for these places, started from those that the usual ones cover worst."""
-    for _ in range(_RESCUING):
+    for _ in range(count):
         usual = usual.covering(places[[usual.densities(places).sum(axis=0).argmin()]])
-    seeds = Mixture(*(part[-_RESCUING:] for part in usual))
-    return seeds.refitted(places, np.ones(len(places)), _RESCUING, 5, rng).split(_RESCUING, rng)
+    seeds = Mixture(*(part[-count:] for part in usual))
+    return seeds.refitted(places, np.ones(len(places)), count, 5, rng).split(count, rng)

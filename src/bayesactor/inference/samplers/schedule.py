@@ -7,13 +7,18 @@ from functools import partial
 import numpy as np
 
 from bayesactor.actor.model import Model
+from bayesactor.inference.coefficients import evenly
 from bayesactor.inference.samplers.adaptation import adapted, joint_pays
 from bayesactor.inference.samplers.bridge import Bridge
 from bayesactor.inference.samplers.carrying import carrying_pays, carrying_root
 from bayesactor.inference.samplers.chains import Chains
 from bayesactor.inference.samplers.landscape import straighten
-from bayesactor.inference.samplers.pilot import pilot_at
+from bayesactor.inference.samplers.pilot import Pilot, pilot_at
+from bayesactor.inference.samplers.sliding import Lines, slowness
 from bayesactor.inference.samplers.transitions import CHUNK, JOINT
+
+_MANY_SUBJECTS = 40  # with fewer, joint trajectories or shears carry a fit
+_MANY_PLAIN = 1 / 3  # of the subjects; then the others' shears are not worth their time
 
 
 def warm_up(chains: Chains, unless: Callable[[Chains], bool] = lambda _: False) -> bool:
@@ -48,17 +53,19 @@ def change_model(chains: Chains, model: Model) -> None:
     thinner_walls = model.double > chains.target.model.double
     chains.target = replace(chains.target, model=model)
     if thinner_walls:
-        _recentre(chains, search=True, for_jumps=not chains.jointly)
+        _recentre(chains, search=True, late=True)
         _tune(chains, 4 * CHUNK)
     retune(chains)
 
 
 def start_over(chains: Chains) -> None:
     """A longer warm-up, in coordinates around where the chains now are."""
+    _recentre(chains, search=True, late=True)
     population = np.concatenate(chains.history.population)
-    if population.size and carrying_pays(chains.land, root := _carrying_root(chains), population):
+    if chains.lines or not population.size:
+        chains.carrying = None
+    elif carrying_pays(chains.land, root := _carrying_root(chains), population):
         chains.carrying = root
-    _recentre(chains, search=True, for_jumps=not chains.jointly)
     for count in (4 * CHUNK, 8 * CHUNK):
         _tune(chains, count)
         retune(chains)
@@ -69,12 +76,12 @@ def sample(chains: Chains, count: int) -> None:
     have = first = chains.history.b.shape[1] if chains.records else 0
     if have:  # a longer run shows better how far the population ranges
         chains.jointly |= _joint_pays(chains, chains.history.population)
-        chains.bridge = Bridge.over(chains.history.population, chains.history.weight)
+        chains.bridge = Bridge.over(chains.settled.population, chains.settled.weight)
     while have < first + count:
         more = CHUNK * min(-((have - first - count) // CHUNK), max(3, have // (20 * CHUNK)))
         shares = (np.array([have, have + more]) - first) / count
         chains.extend(more, "Sampling", shares=shares.clip(max=1))
-        if (have + more).bit_length() > max(6, have.bit_length()):
+        if chains.proposals.rich or (have + more).bit_length() > max(6, have.bit_length()):
             _learn_proposals(chains)
         _rescue(chains, more)
         have += more
@@ -85,14 +92,24 @@ def _tune(chains: Chains, count: int, rate: float = 0.3) -> None:
     chains.extend(count, "Warming up", rate)
 
 
-def _recentre(chains: Chains, search: bool, for_jumps: bool = False) -> None:
+def _recentre(chains: Chains, search: bool, late: bool = False) -> None:
     later = chains.draws.take(np.s_[:, CHUNK // 2 :])
     pilot = pilot_at(chains.target, later.mean(), search)
-    # Shears suit one mode and distort any other. Only joint trajectories cannot do without.
-    stuck = np.isin(np.arange(len(pilot.main.b)), list(chains.proposals.rescuing))
-    chains.use_pilot(pilot, for_jumps & (stuck | (pilot.rival_weight > 0)))
+    chains.use_pilot(pilot, _better_plain(chains, pilot) & late)
     given = chains.target, chains.land.bend, chains.land.cells
     chains.states = [state._replace(u=straighten(*given, state.b)) for state in chains.states]
+
+
+def _better_plain(chains: Chains, pilot: Pilot) -> np.ndarray:
+    """Shears suit one mode and distort any other; joint trajectories need them, but are no help
+    where the motor noise is the slowest to move."""
+    target, count = chains.target, len(pilot.main.b)
+    stuck = np.isin(np.arange(count), list(chains.proposals.rescuing))
+    plain = (stuck | (pilot.rival_weight > 0)) & (not chains.jointly)
+    if count < _MANY_SUBJECTS or not pilot.effects.size:
+        return plain
+    slowest = target.design.names[slowness(chains.land, chains.settled.population).argmax()]
+    return plain | (slowest == "sigma_r" or plain.mean() > _MANY_PLAIN or chains.proposals.rich)
 
 
 def _adapt(chains: Chains) -> None:
@@ -106,17 +123,23 @@ def _carrying_root(chains: Chains) -> np.ndarray:
 
 
 def _learn_proposals(chains: Chains) -> None:
-    visited = chains.trace.visited
-    population = chains.history.population[:, -visited.shape[1] :].astype(float)
-    points = visited.reshape(-1, *visited.shape[3:])
-    chains.proposals.learn(chains.land, points, np.concatenate(population), chains.rng)
+    visited, history = chains.trace.visited, chains.history
+    earlier = np.concatenate(history.u[:, : -visited.shape[1]])
+    points = np.concatenate([earlier, visited.reshape(-1, *visited.shape[3:])])
+    population = np.concatenate(history.population).astype(float)
+    chains.proposals.learn(
+        chains.land, points, population[evenly(len(population), 600)], chains.rng
+    )
+    if chains.lines:
+        chains.lines = Lines.of(chains.land, chains.settled.population, points)
 
 
 def _rescue(chains: Chains, count: int) -> None:
     """From the places where the last so many transitions were stuck."""
     new = chains.latest(count)
     places = np.concatenate(new.visited[:, :, -1]).astype(float)
-    chains.proposals.remember(places, np.concatenate(new.stuck), chains.rng)
+    again = new.stuck & np.roll(new.stuck, 1, axis=1)  # a single failure is mostly chance
+    chains.proposals.remember(places, np.concatenate(again), chains.rng)
 
 
 def _joint_pays(chains: Chains, population: np.ndarray) -> bool:

@@ -1,5 +1,6 @@
 """Between trajectories, each subject jumps given the population; then the population moves."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -11,6 +12,7 @@ from bayesactor.actor.model import Model
 from bayesactor.fusion import kept
 from bayesactor.inference.samplers.carrying import CarryNoise, carry
 from bayesactor.inference.samplers.density import Landscape, State, bent, log_likelihoods
+from bayesactor.inference.samplers.sliding import Slide
 
 _CANDIDATES = 6  # for each subject's jump
 _STRIDES = (1.05, 1.41)  # in sds; two steps of √2 mirror a normal variable exactly
@@ -47,14 +49,27 @@ class SweepNoise(NamedTuple):
         )
 
 
-def sweep(model: Model, land: Landscape, state: State, noise: SweepNoise) -> State:
-    """Each subject picks among its present values and fresh ones, by their importance weights."""
+def sweep(
+    model: Model,
+    land: Landscape,
+    state: State,
+    noise: SweepNoise,
+    slide: Slide | None,
+    slides: Array,
+) -> tuple[State, Array]:
+    """Each subject picks among its present values and fresh ones, by their importance weights.
+
+    If it `slides`, the fresh ones lie on lines, and the population moves before the pick. Also
+    returns who jumped.
+    """
     if noise.carry:
         state = carry(model, land, state, noise.carry)
     population, subjects = state.population, np.arange(len(state.u))
     proposals = land.proposals.given(*land.moments(population))
     own = jax.tree.map(lambda part: part[noise.component, subjects], proposals._replace(sd=None))
     u = own._replace(sd=proposals.sd).u(noise.z)
+    if slide:
+        u = jnp.where(slides, slide.beside(state.u, _CANDIDATES), u)
     b, log_volume = jax.vmap(lambda one: bent(model, land, one))(u)
     likelihood = jax.vmap(lambda one: log_likelihoods(model, land, one, population))(b)
     fresh = u, b, likelihood + log_volume
@@ -67,12 +82,24 @@ def sweep(model: Model, land: Landscape, state: State, noise: SweepNoise) -> Sta
         proposals.log_volume
     )
     proposed = jax.nn.logsumexp(log_tails + jnp.log(land.proposal_weight), axis=1)
-    log_weight = likelihood + land.log_priors(b, population).sum(axis=-1) - proposed
-    choice = (jnp.where(jnp.isfinite(log_weight), log_weight, -jnp.inf) + noise.gumbel).argmax(
-        axis=0
-    )
+    if slide:
+        proposed = jnp.where(slides, slide.log_density(u), proposed)
+
+    def log_weights(population: Array) -> Array:
+        own = likelihood + land.log_priors(b, population).sum(axis=-1) - proposed
+        return jnp.where(jnp.isfinite(own), own, -jnp.inf)
+
+    def without_subjects(population: Array) -> Array:
+        own = jax.nn.logsumexp(log_weights(population), axis=0)
+        return own.sum() + land.log_hyperpriors(population).sum()
+
+    if slide:
+        walk = partial(slide.walked, without_subjects)
+        population = lax.cond(slides, walk, lambda same: same, population)
+    choice = (log_weights(population) + noise.gumbel).argmax(axis=0)
     u, b, likelihood = (part[choice, subjects] for part in (u, b, likelihood))
-    return State(_given_subjects(land, b, population, noise), u, b, likelihood)
+    population = _given_subjects(land, b, population, noise)
+    return State(population, u, b, likelihood), (choice > 0) & ~slides
 
 
 def _given_subjects(land: Landscape, b: Array, population: Array, noise: SweepNoise) -> Array:

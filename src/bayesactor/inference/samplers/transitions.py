@@ -21,6 +21,7 @@ from bayesactor.inference.samplers.density import (
     log_density,
     position_of,
 )
+from bayesactor.inference.samplers.sliding import Lines, Slide
 from bayesactor.inference.samplers.sweeps import SweepNoise, sweep
 from bayesactor.inference.samplers.trajectories import Randomness, nuts_step, retrying_step
 
@@ -58,9 +59,10 @@ class Noise(NamedTuple):
 
     trajectory: Randomness
     sweeps: SweepNoise
+    slide: Slide | None  # for a further sweep
 
     @classmethod
-    def draw(cls, land: Landscape, rng: np.random.Generator) -> "Noise":
+    def draw(cls, land: Landscape, lines: Lines | None, rng: np.random.Generator) -> "Noise":
         halves, (subjects, size) = (2 * CHUNK,), land.chart.centre.shape
         momentum = Position((len(land.population_parameter),), (subjects, size))
         trajectory = Randomness(
@@ -70,7 +72,8 @@ class Noise(NamedTuple):
             shrink=rng.uniform(0, 1, (*halves, subjects)) ** 0.6,
             log_uniform=-rng.exponential(size=(*halves, subjects + 1)),
         )
-        return cls(trajectory, SweepNoise.draw(land, (*halves, _SWEEPS), rng))
+        sweeps = SweepNoise.draw(land, (*halves, _SWEEPS + bool(lines)), rng)
+        return cls(trajectory, sweeps, lines.draw(*halves, rng) if lines else None)
 
 
 class Record(NamedTuple):
@@ -78,6 +81,7 @@ class Record(NamedTuple):
 
     population: Any
     b: Any
+    u: Any
     diverging: Any
     steps: Any
     weight: Any  # below 1 on a bridge
@@ -104,7 +108,7 @@ def advance(
     urgency = (0.2 / (1 - aim)).clip(1)  # an aim near 1 is never missed by much
 
     def half(carry: tuple[State, Array], given: tuple[Any, Noise]) -> tuple[Any, Any]:
-        (state, log_steps), (kind, (random, jumps)) = carry, given
+        (state, log_steps), (kind, (random, jumps, slide)) = carry, given
         together, sizes, start = kind != ALONE, jnp.exp(log_steps), state
         root, chart, transport = jax.tree.map(
             partial(jnp.where, kind == LOOSE),
@@ -134,15 +138,14 @@ def advance(
         miss = (urgency * (jnp.append(step.acceptance, step.acceptance[-1]) - aim)).clip(-0.8)
         log_steps = (log_steps + tuning.rate * miss * (kinds == kind)).clip(-9, 0.3)
 
-        def jump(index: Array, state: State) -> State:
-            return sweep(kernel.model, land, state, jax.tree.map(lambda part: part[index], jumps))
+        def jump(state: State, given: tuple[SweepNoise, Any]) -> tuple[State, Array]:
+            return sweep(kernel.model, land, state, given[0], slide, slides=given[1] == _SWEEPS)
 
-        state = lax.fori_loop(0, _SWEEPS, jump, step.end)
+        state, jumped = lax.scan(jump, step.end, (jumps, np.arange(len(jumps.z))))
         weight = jnp.exp(-land.raised(state.population).sum())
-        record = Record(state.population, state.b, step.diverging, step.gradients, weight)
+        record = Record(state.population, state.b, state.u, step.diverging, step.gradients, weight)
         visited = jnp.stack([step.end.u, state.u])
-        stuck = (step.end.u == state.u).all(axis=-1)
-        trace = Trace(start, position, step.gradient, log_steps, visited, stuck)
+        trace = Trace(start, position, step.gradient, log_steps, visited, ~jumped.any(axis=0))
         return (state, log_steps), (record, trace)
 
     (end, _), (records, traces) = lax.scan(half, (start, log_steps), (tuning.order, noise))
