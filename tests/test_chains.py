@@ -9,6 +9,7 @@ from bayesactor.inference import converging
 from bayesactor.inference.diagnostics import all_moved
 from bayesactor.inference.samplers import chains, schedule, scouts
 from bayesactor.inference.samplers.bridge import Bridge
+from bayesactor.inference.samplers.mixture import Mixture
 from bayesactor.inference.samplers.pilot import find_pilot
 from bayesactor.inference.samplers.sliding import Lines
 from bayesactor.jobs.progress import silent
@@ -47,6 +48,14 @@ def test_chains_on_a_bridge_find_the_same_posterior(study_fit, monkeypatch):
     monkeypatch.setattr(converging, "heaviest_population", bridged)
     assert_fits_agree(study_fit, study_fit.refit(seed=1))
     assert warmed[0].history.population[..., 0].mean() > effect.mean() + 0.4 * effect.std()
+
+
+def test_a_proposal_survives_learning_from_a_stuck_chain():
+    rng = np.random.default_rng(0)
+    points = np.vstack([rng.normal(size=(300, 3)), np.tile([20.1, -7.3, 3.3], (300, 1))])
+    start = Mixture.of(np.ones(2), points[[0, -1]], np.tile(np.eye(3), (2, 1, 1)))
+    found = start.refitted(points, np.ones(600), 2, 40, rng)
+    assert found.weight == pytest.approx(0.5) and found.mean[1] == pytest.approx(points[-1])
 
 
 def test_scouts_have_not_returned_while_any_parameter_stays_away():

@@ -13,6 +13,7 @@ from bayesactor.actor.batches import elementwise, log_densities
 from bayesactor.actor.choice import build_model
 from bayesactor.actor.model import CHECK, EXACT, LADDER, Model
 from bayesactor.actor.points import Points
+from bayesactor.actor.simulation import actions
 from bayesactor.parameters.costs import COSTS, find_cost
 from bayesactor.training.examples import situations
 from bayesactor.trials.grid import Grid
@@ -156,6 +157,15 @@ def test_with_a_noise_that_changes_with_the_action_the_gradient_is_that_of_the_v
     with jax.enable_x64():
         changes = [float(total(logs + h)[0] - total(logs - h)[0]) for h in 1e-5 * np.eye(6)]
         assert np.array(total(logs)[1]) == pytest.approx(np.array(changes) / 2e-5, abs=1e-4)
+
+
+def test_a_fits_actions_need_no_search_where_the_motor_noise_vanishes(monkeypatch):
+    values = {"sigma": 0.2, "sigma_0": 0.4, "mu_0": 1, "sigma_r": 1e-4, "width": 0.3}
+    values, measured = values | {"beta": 1, "gamma": 1}, np.geomspace(0.5, 2, 9)
+    exact = actions(model_of("inverted_gaussian", "exact", EXACT), values, measured)
+    monkeypatch.delattr(Model, "exactly")
+    fast = actions(model_of("inverted_gaussian", "auto", LADDER[2]), values, measured)
+    assert fast == pytest.approx(exact, rel=2e-4)
 
 
 @pytest.mark.parametrize("cost", ["power+linear", "inverted_gaussian+linear"])

@@ -17,6 +17,8 @@ from bayesactor.parts.perception import perceive
 from bayesactor.solvers.mixture_problem import motor_mixture
 from bayesactor.solvers.problem import GIVE_UP
 
+_NEGLIGIBLE = 0.1  # motor noise, in sds of the belief, up to which the action hardly changes
+
 
 class Simulated(NamedTuple):
     measurement: np.ndarray
@@ -74,7 +76,12 @@ def _actions(model: Model, values: Mapping[str, Any], measured: Any, log_mu_0: A
     """Outside a network's range the exact solver takes over."""
     x = perceive(values).log_median(measured, log_mu_0)
     quick = model
-    if hasattr(model.solver, "network"):  # its error is far above that of single precision
+    if network := getattr(model.solver, "network", None):
+        if model.precision.dtype == "float32":  # a fit's draws can have a vanishing motor noise
+            least = network.record["range"].get("sigma_r", [0])[0]
+            floor = np.minimum(least, _NEGLIGIBLE * perceive(values).belief_sd)
+            values = {**values, "sigma_r": np.maximum(values["sigma_r"], floor)}
+        # A network's error is far above that of single precision.
         quick = replace(model, table="line", precision=replace(model.precision, dtype="float32"))
     ratio, covered = elementwise(_ratio_and_cover, quick, dict(values), x)
     if not covered.all():

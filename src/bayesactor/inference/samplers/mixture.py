@@ -8,6 +8,7 @@ from scipy.special import gammaln
 
 _DEGREES = 12  # heavy enough to keep importance weights finite in the tails
 _PRIOR_DRAWS = 8  # the weight, in draws, of a component's earlier covariance
+_LEAST_VARIANCE = 1e-10  # a stuck chain's repeated point would shrink a component to nothing
 
 
 class Mixture(NamedTuple):
@@ -71,7 +72,8 @@ class Mixture(NamedTuple):
         mass, mean = moments[:, 0, 0], moments[:, 0, 1:] / moments[:, 0, :1]
         scatter = moments[:, 1:, 1:] - mass[:, None, None] * mean[..., None] * mean[:, None]
         scatter += _PRIOR_DRAWS * root @ root.swapaxes(1, 2)
-        return Mixture.of(mass, mean, scatter / (mass + _PRIOR_DRAWS)[:, None, None])
+        covariance = scatter / (mass + _PRIOR_DRAWS)[:, None, None]
+        return Mixture.of(mass, mean, covariance + _LEAST_VARIANCE * np.eye(size - 1))
 
     def covering(self, points: np.ndarray) -> "Mixture":
         """With a small component at each point, shaped like the one nearest to it."""
