@@ -94,10 +94,10 @@ def test_chains_without_joint_trajectories_or_shears_find_the_same_posterior(
 def test_a_population_moved_only_by_sliding_finds_the_same_posterior(study_fit, monkeypatch):
     """Here that holds for the lapses. Sweeps and joint trajectories leave them where they are."""
     lapse = study_fit.study.design.names.index("lapse")
+    monkeypatch.setattr(schedule, "_MANY_SUBJECTS", 8)
 
     def started_over(own):
         own.proposals.rescuing = dict.fromkeys(range(8))
-        own.jointly = False
         schedule.start_over(own)
         land, others = own.land, np.arange(own.land.population_parameter.shape[1]) != lapse
         own.land = land._replace(population_parameter=land.population_parameter * others)

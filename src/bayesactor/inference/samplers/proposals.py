@@ -20,6 +20,7 @@ _RESCUING_SHARE = 0.25  # of that
 _STUCK = (6, 300)  # failures that count as more than chance, and places that are kept
 _PRIOR_SHARE = 0.2  # of the rest; these proposals find what the pilot missed
 _POINTS = 375  # that each component is fitted to
+_POPULATIONS = 600
 
 
 class Proposals:
@@ -70,6 +71,7 @@ class Proposals:
                 weights *= ((np.median(density) / density) ** _FLATTENING).clip(max=8)
             fitted = mixture.refitted(u[:, subject], weights, self.count, 5, rng)
             self.mixtures[subject] = fitted.split(self.count, rng)
+        population = population[evenly(len(population), _POPULATIONS)].astype(float)
         means, variances = land.hierarchy.moments(*land.parts(population))
         self.variance, centre = usual_variance(variances), means.mean(axis=0)
         scatter = (means - centre).transpose(1, 2, 0)

@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 
 from bayesactor.actor.model import Model
-from bayesactor.inference.coefficients import evenly
 from bayesactor.inference.samplers.adaptation import adapted, joint_pays
 from bayesactor.inference.samplers.bridge import Bridge
 from bayesactor.inference.samplers.carrying import carrying_pays, carrying_root
@@ -95,14 +94,14 @@ def _tune(chains: Chains, count: int, rate: float = 0.3) -> None:
 def _recentre(chains: Chains, search: bool, late: bool = False) -> None:
     later = chains.draws.take(np.s_[:, CHUNK // 2 :])
     pilot = pilot_at(chains.target, later.mean(), search)
-    chains.use_pilot(pilot, _better_plain(chains, pilot) & late)
+    plain = _better_plain(chains, pilot) if late else np.zeros(len(pilot.main.b), bool)
+    chains.use_pilot(pilot, plain)
     given = chains.target, chains.land.bend, chains.land.cells
     chains.states = [state._replace(u=straighten(*given, state.b)) for state in chains.states]
 
 
 def _better_plain(chains: Chains, pilot: Pilot) -> np.ndarray:
-    """Shears suit one mode and distort any other; joint trajectories need them, but are no help
-    where the motor noise is the slowest to move."""
+    """Who goes without shears. They suit one mode, and distort any other."""
     target, count = chains.target, len(pilot.main.b)
     stuck = np.isin(np.arange(count), list(chains.proposals.rescuing))
     plain = (stuck | (pilot.rival_weight > 0)) & (not chains.jointly)
@@ -126,10 +125,8 @@ def _learn_proposals(chains: Chains) -> None:
     visited, history = chains.trace.visited, chains.history
     earlier = np.concatenate(history.u[:, : -visited.shape[1]])
     points = np.concatenate([earlier, visited.reshape(-1, *visited.shape[3:])])
-    population = np.concatenate(history.population).astype(float)
-    chains.proposals.learn(
-        chains.land, points, population[evenly(len(population), 600)], chains.rng
-    )
+    population = np.concatenate(history.population)
+    chains.proposals.learn(chains.land, points, population, chains.rng)
     if chains.lines:
         chains.lines = Lines.of(chains.land, chains.settled.population, points)
 
