@@ -53,7 +53,12 @@ def ladder(study: Study) -> list[Model]:
 
 def by_speed(models: list[Model]) -> list[Model]:
     """Among curves, Newton steps cost more than a kink does. The exact model comes last."""
-    return sorted(models, key=lambda m: (m.searches, m.table == "polyline", m.precision.polished))
+
+    def slowness(model: Model) -> tuple[bool, ...]:
+        polished = model.table != "line" and model.precision.polished
+        return model.searches, model.table == "polyline", polished
+
+    return sorted(models, key=slowness)
 
 
 def notable(errors: np.ndarray) -> np.ndarray:
