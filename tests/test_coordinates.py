@@ -70,8 +70,12 @@ def test_without_shears_the_total_noise_stays_as_motor_noise_takes_over():
     given = target.model, target.valuation, target.cell_map
     u = np.tile(bend.centre, (9, 1, 1))
     u[:, 0, target.design.own_columns("sigma_r")[0]] += np.linspace(-3, 4, 9)
-    b, _ = bent_draws(target.model, bend, *given[1:], u)
-    values = target.valuation.values(target.cell_map.t(b, np.zeros(0)))
+    scaled = bend._replace(trade=bend.trade._replace(drift=0 * bend.trade.drift))
+    b, only_scaled = (bent_draws(target.model, own, *given[1:], u)[0] for own in (bend, scaled))
+    assert (
+        np.diff(target.log_likelihoods(np.stack([only_scaled[6], b[6]]), np.zeros(0)), axis=0) > 0
+    )
+    values = target.valuation.values(target.cell_map.t(only_scaled, np.zeros(0)))
     total = np.hypot(perceive(values).scatter, values["sigma_r"]).ravel()
     share = values["sigma_r"].ravel() / total
     assert total == pytest.approx(total[0], rel=1e-4) and share[0] < 0.2 < 0.9 < share[-1]
