@@ -5,7 +5,7 @@ import pytest
 
 import bayesactor as ba
 from bayesactor.inference import judging
-from bayesactor.inference.accuracy import ExactCheck, ladder
+from bayesactor.inference.accuracy import ExactCheck, by_speed, ladder
 from bayesactor.inference.coefficients import Draws
 from bayesactor.inference.reweighting import reweighted
 from bayesactor.inference.samplers import importance
@@ -36,7 +36,7 @@ def test_reweighting_removes_a_poor_coresets_bias(one_subject):
 
 def test_reweighting_moves_on_from_a_finer_model_that_errs_too(study_fit, monkeypatch):
     study, draws = study_fit.study, study_fit.posterior.draws.take(np.s_[:, :50])
-    first, second, third = ladder(study)[:3]
+    first, second, third = by_speed(ladder(study))[:3]
     monkeypatch.setattr(
         ExactCheck, "errors", lambda _, model: np.full(8, model in (first, second)) / 2
     )
