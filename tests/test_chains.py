@@ -91,6 +91,7 @@ def test_chains_without_joint_trajectories_or_shears_find_the_same_posterior(
     assert_fits_agree(study_fit, study_fit.refit(seed=1))
 
 
+@pytest.mark.study
 def test_a_population_moved_only_by_sliding_finds_the_same_posterior(study_fit, monkeypatch):
     """Here that holds for the lapses. Sweeps and joint trajectories leave them where they are."""
     lapse = study_fit.study.design.names.index("lapse")

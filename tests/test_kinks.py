@@ -67,7 +67,7 @@ def test_a_curve_follows_a_kink(cost, own):
 def test_kinked_rungs_come_before_the_polylines_but_leave_them_their_saved_places(one_subject):
     models = ladder(study_from(one_subject, "power+linear", {}))
     assert [model.table for model in models[:8]] == 5 * ["curve"] + 3 * ["polyline"]
-    assert by_speed(models)[:8] == [*models[:5], *models[-2:], models[5]]
+    assert by_speed(models)[:8] == [*models[:2], models[-2], *models[2:5], models[-1], models[5]]
     assert by_speed(models)[-1].precision.dtype == "float64"
 
 
