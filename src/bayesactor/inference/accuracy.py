@@ -55,7 +55,7 @@ def by_speed(models: list[Model]) -> list[Model]:
     """Among curves, Newton steps cost more than a kink does. The exact model comes last."""
 
     def slowness(model: Model) -> tuple[bool, ...]:
-        polished = model.table != "line" and model.precision.polished
+        polished = model.table == "curve" and not model.searches and model.precision.polished
         return model.searches, model.table == "polyline", polished
 
     return sorted(models, key=slowness)
