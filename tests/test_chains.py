@@ -79,7 +79,7 @@ def test_chains_without_joint_trajectories_or_shears_find_the_same_posterior(
     """As large studies are sampled."""
 
     def started_over(own):
-        own.proposals.rescuing = {0: None}
+        own.proposals.rescuing = dict.fromkeys(range(0, 8, 2))
         schedule.start_over(own)
         bend = own.land.bend
         assert not bend.shears.gain[:, 0].any() and bend.trade.together[0].any()
