@@ -32,7 +32,7 @@ def test_the_bend_reports_its_volume_and_can_be_undone():
 
     def facts(u):
         b, log_volume = bend.b(*given, u)
-        return log_volume[0], jax.jacfwd(lambda u: bend.b(*given, u)[0][0])(u), bend.u(*given, b)
+        return log_volume[0], jax.jacrev(lambda u: bend.b(*given, u)[0][0])(u), bend.u(*given, b)
 
     u = bend.centre + 0.3 * np.random.default_rng(0).normal(size=(20, *bend.centre.shape))
     u -= np.linspace(0, 3, 20)[:, None, None] * bend.wall.direction  # up to the wall and beyond
@@ -79,7 +79,7 @@ def test_without_shears_the_total_noise_stays_as_motor_noise_takes_over():
     total = np.hypot(perceive(values).scatter, values["sigma_r"]).ravel()
     share = values["sigma_r"].ravel() / total
     assert total == pytest.approx(total[0], rel=1e-4) and share[0] < 0.2 < 0.9 < share[-1]
-    jacobian = jax.jacfwd(lambda u: bend.b(*given, u)[0][0])(u[5] + 0.2)[:, 0]
+    jacobian = jax.jacrev(lambda u: bend.b(*given, u)[0][0])(u[5] + 0.2)[:, 0]
     assert np.linalg.det(jacobian) == pytest.approx(1, abs=1e-4)
     assert np.array(bend.u(*given, b[5])) == pytest.approx(u[5], abs=1e-4)
 

@@ -7,10 +7,11 @@ Nothing here changes a value.
 from collections.abc import Callable
 from functools import partial
 from operator import add, mul
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 T = TypeVar("T")
@@ -50,6 +51,43 @@ def _summed(trials: int, _: None, by_trial: Any) -> tuple[Any]:
 _repeated.defvjp(lambda by_cell, trials: (_repeated(by_cell, trials), None), _summed)
 
 
+class Groups(NamedTuple):
+    """Rows in groups. Both ways only gather, since a scatter takes several kernels for each row."""
+
+    of_row: Any
+    members: Any  # (places, groups); a place beyond a group's rows holds -1
+
+    @classmethod
+    def of(cls, of_row: np.ndarray) -> "Groups":
+        """The rows are sorted by group."""
+        rows = np.arange(len(of_row))
+        places = rows - of_row.searchsorted(of_row)
+        members = np.full((places.max() + 1, of_row[-1] + 1), -1)
+        members[places, of_row] = rows
+        return cls(of_row, members)
+
+    def to_rows(self, by_group: Array) -> Array:
+        return _to_rows(self, by_group)
+
+    def sums(self, by_row: Array) -> Array:
+        return _sums(self, by_row)
+
+
+@jax.custom_vjp
+def _to_rows(groups: Groups, by_group: Array) -> Array:
+    return by_group.at[groups.of_row].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+@jax.custom_vjp
+def _sums(groups: Groups, by_row: Array) -> Array:
+    own = by_row.at[groups.members].get(mode="fill", fill_value=0, wrap_negative_indices=False)
+    return own.sum(axis=0)
+
+
+_to_rows.defvjp(lambda g, own: (_to_rows(g, own), g), lambda g, change: (None, _sums(g, change)))
+_sums.defvjp(lambda g, own: (_sums(g, own), g), lambda g, change: (None, _to_rows(g, change)))
+
+
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def cellwise(function: Callable[..., Array], varying: Any, *constants: Any) -> Array:
     """For one result in each cell, along the last axis. A loop around it stores only its slopes."""
@@ -61,3 +99,17 @@ def _by_slopes(function: Callable[..., Array], given: Any, changes: Any) -> tupl
     result, backward = jax.vjp(lambda varying: function(varying, *given[1:]), given[0])
     parts = jax.tree.map(mul, kept(backward(jnp.ones_like(result))[0]), changes[0])
     return result, sum(part.reshape(-1, len(result)).sum(axis=0) for part in jax.tree.leaves(parts))
+
+
+@jax.custom_jvp
+def arcsinh(ratio: Array) -> tuple[Array, Array]:
+    """And its slope, in operations that vectorise."""
+    size = abs(ratio).clip(max=1e18)  # whose square still fits
+    slope = lax.rsqrt(1 + size**2)
+    return jnp.sign(ratio) * jnp.log(size + (1 + size**2) * slope), slope
+
+
+@arcsinh.defjvp
+def _arcsinh_jvp(given: tuple[Array], changes: tuple[Array]) -> tuple[Any, Any]:
+    height, slope = arcsinh(*given)
+    return (height, slope), (slope * changes[0], -given[0] * slope**3 * changes[0])

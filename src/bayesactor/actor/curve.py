@@ -15,7 +15,7 @@ from jax import Array, lax
 from bayesactor.actor.jumps import between_jumps, polished_jumps
 from bayesactor.actor.normal import LOG_ROOT_2PI, hermite, log_mass, log_widening
 from bayesactor.actor.policy import FAR, Crossing, Span
-from bayesactor.fusion import kept, spread
+from bayesactor.fusion import arcsinh, kept, spread
 from bayesactor.parts.perception import perceive
 from bayesactor.solvers.exact import from_above
 from bayesactor.solvers.general_problem import GeneralProblem, Onset
@@ -62,7 +62,8 @@ class Curve(NamedTuple):
         # Lists in place of a first axis, over which XLA's sums would not be vectorised.
         along, up, heights, runs, actions = [], [], [], [], []
         for node, log_weight in np.squeeze(hermite(precision.crossing_nodes)).T.tolist():
-            x, run, y, _ = curve.point(peak + width * node)
+            place = peak + width * node
+            x, run, y, _ = curve.point(place if curve.kink is None else kept(place))
             along.append((x - at.centre) * per_x)
             up.append((y - at.y) * per_y)
             heights.append(log_weight + (node**2 - along[-1] ** 2 - up[-1] ** 2) / 2)
@@ -165,9 +166,8 @@ def _kink(case: Values, knee: Array, growth: Array, low: Array, high: Array) -> 
 
 def _crowded(q: Array, place: Array, width: Array) -> tuple[Array, Array]:
     """asinh((q - place)/width) and its slope."""
-    ratio = (q - place) / width
-    root, side = jnp.sqrt(1 + ratio**2), jnp.where(ratio < 0, -1, 1)
-    return side * jnp.log(root + side * ratio), 1 / (root * width)
+    height, slope = arcsinh((q - place) * (1 / width))
+    return height, slope * (1 / width)
 
 
 def general_curve(

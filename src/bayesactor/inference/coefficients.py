@@ -15,9 +15,15 @@ class CellMap(NamedTuple):
     shared: Any  # (cells, effects): what the subject's coefficients cannot express, if any
     shared_parameter: Any
     lift: Any = None  # (effects, parameters): effects that are themselves columns of t
+    groups: Any = None  # the cells by subject, for compiled code
+
+    def of_cells(self, by_subject: Any) -> Any:
+        if isinstance(by_subject, np.ndarray):
+            return by_subject[..., self.subject, :]
+        return self.groups.to_rows(by_subject)
 
     def t(self, b: Any, effects: Any) -> Any:
-        own = (self.own * b[..., self.subject, :]) @ self.own_parameter
+        own = (self.own * self.of_cells(b)) @ self.own_parameter
         if not self.shared.shape[1]:
             return self.offset + own
         if self.lift is not None:

@@ -9,7 +9,7 @@ import numpy as np
 from bayesactor.actor.batches import log_densities
 from bayesactor.actor.model import Model
 from bayesactor.actor.points import Points
-from bayesactor.fusion import kept
+from bayesactor.fusion import Groups, kept
 from bayesactor.inference.coefficients import CellMap, Draws, Hierarchy
 from bayesactor.inference.design import Design
 from bayesactor.inference.merging import merged_cells
@@ -51,6 +51,7 @@ class Target:
         stimulus, response = used["stimulus"].to_numpy(), used["response"].to_numpy()
         cell, cell_map, features, further = merged_cells(study)
         points = Points.of(cell, stimulus, response, study.grid, study.scale, features)
+        cell_map = cell_map._replace(groups=Groups.of(cell_map.subject))
         return cls(model, design, valuation_of(study, further), cell_map, design.hierarchy, points)
 
     @cached_property

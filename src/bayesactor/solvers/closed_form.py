@@ -52,7 +52,9 @@ class LopsidedSolver(Formula):
     def solve(self, problem: Problem, case: Values) -> Array:
         start = QuadraticSolver().solve(problem, case)
         acts = start > FLOOR
-        shift = iterated(lambda own, at: _balanced(own, acts * at), case, start, _NEWTON_STEPS)
+        shift = iterated(
+            lambda own, at: _balanced(own, acts * at), case, start, _NEWTON_STEPS, rough=True
+        )
         return jnp.where(acts, shift.clip(FLOOR), FLOOR)
 
 

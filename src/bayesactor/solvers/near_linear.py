@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.special import ndtri
 
+from bayesactor.fusion import arcsinh, kept
 from bayesactor.solvers.problem import Values, iterated, standard_normal
 
 _NEWTON_STEPS = 4
@@ -17,12 +18,13 @@ _KINK = 0.03  # times the exponents' excess: the slack below which the noise har
 
 def near_linear_shift(case: Values, noiseless: Array) -> Array:
     """From the shift without noise. `case` has the exponents less 1, as `bend` and `growth`."""
+    case = kept(case)
     spread = case["spread"]
     calm = noiseless - 1.5 * spread**2
     slack = _slack(case, jnp.minimum(calm - 0.3 * spread, -3 * spread))
     quantile = spread * ndtri((slack / (1 + case["overshoot"])).clip(1e-30, 1 - 1e-6)) - spread**2
     start = jnp.where(slack > 0, jnp.minimum(calm, quantile), calm)
-    return iterated(_balanced, case, start, _NEWTON_STEPS)
+    return kept(iterated(_balanced, case, kept(start), _NEWTON_STEPS))
 
 
 def _slack(case: Values, shift: Array) -> Array:
@@ -42,7 +44,7 @@ def _balanced(case: Values, shift: Array) -> Array:
 
     def imbalance(shift: Array) -> Array:
         push = (1 + case["overshoot"]) * lax.erfc(-(shift / spread + spread) / 2**0.5) / 2
-        return jnp.arcsinh(push / unit) - jnp.arcsinh(_slack(case, shift) / unit)
+        return arcsinh(push / unit)[0] - arcsinh(_slack(case, shift) / unit)[0]
 
     miss, slope = jax.jvp(imbalance, (shift,), (jnp.ones_like(shift),))
     longest = lax.stop_gradient(spread)

@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from bayesactor.fusion import kept
+
 Values = Mapping[str, Array]
 
 # An action below 1e-5 of the belief's median counts as giving up.
@@ -62,10 +64,17 @@ def over_cases(function: Callable[..., Array], *arguments: Any) -> Array:
     return flat.reshape(leaves[0].shape + flat.shape[1:])
 
 
-def iterated(step: Callable[[Any, Array], Array], case: Any, start: Array, count: int) -> Array:
-    """After `count` of Newton's steps. From so close, the last one's gradient is the solution's."""
-    fixed, start = lax.stop_gradient((case, start))
-    return step(case, lax.fori_loop(1, count, lambda _, at: step(fixed, at), start))
+def iterated(
+    step: Callable[[Any, Array], Array], case: Any, start: Array, count: int, rough: bool = False
+) -> Array:
+    """After `count` of Newton's steps. From so close, the last one's gradient is the solution's.
+
+    If `rough`, the others have single precision.
+    """
+    given = lax.stop_gradient((case, start))
+    fixed, near = jax.tree.map(lambda own: own.astype("float32"), given) if rough else given
+    near = lax.fori_loop(1, count, lambda _, at: kept(step(fixed, at)), near)
+    return step(case, near.astype(start.dtype))
 
 
 def log_ratio(shift: Array, offset: Array) -> Array:

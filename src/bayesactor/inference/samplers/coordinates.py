@@ -162,12 +162,9 @@ class Bend(NamedTuple):
         def shear(b: Array, step: Shears) -> tuple[Array, None]:
             offset = times(step.projection, u - self.centre - beyond)
             t = cells.t(self.centre + offset + beyond + b - u, self.effects)
-            linear = step.value + (step.slope * offset[cells.subject]).sum(-1)
+            linear = step.value + (step.slope * cells.of_cells(offset)).sum(-1)
             misses = cellwise(partial(_miss, model), (t.T, linear), valuation, self.anchor, step)
-            moves = step.gain * misses[:, None]
-            return b - jax.ops.segment_sum(
-                moves, cells.subject, len(b), indices_are_sorted=True
-            ), None
+            return b - cells.groups.sums(step.gain * misses[:, None]), None
 
         start += self.trade.move(u - self.centre) if self.trade else 0
         return start if self.shears is None else lax.scan(shear, start, self.shears)[0]

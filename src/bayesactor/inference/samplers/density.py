@@ -118,7 +118,7 @@ def log_likelihoods(model: Model, land: Landscape, b: Array, population: Array) 
     values = land.valuation.values(land.cells.t(b, land.parts(population)[0]), jnp)
     densities = model.log_likelihood(model.policy(values, land.span), values, land.trials)
     by_cell = (land.weight * densities).sum(axis=1)
-    return jax.ops.segment_sum(by_cell, land.cells.subject, len(b), indices_are_sorted=True)
+    return land.cells.groups.sums(by_cell)
 
 
 def _following(land: Landscape, displacement: Array, together: Array) -> Array:

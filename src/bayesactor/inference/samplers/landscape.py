@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesactor.actor.model import Model
 from bayesactor.compiled import bucket, run
+from bayesactor.fusion import Groups
 from bayesactor.inference.coefficients import CellMap
 from bayesactor.inference.samplers.coordinates import Bend, Chart, find_bend
 from bayesactor.inference.samplers.coreset import Coreset
@@ -34,6 +35,9 @@ def lay_out(target: Target, pilot: Pilot, plain: np.ndarray) -> tuple[Landscape,
     )
     rows = ("subject", "offset", "own", "shared")
     cell_map = target.cell_map._replace(**{n: by_cell(getattr(target.cell_map, n)) for n in rows})
+    members = cell_map.groups.members
+    members = _padded(members, bucket(len(members)), 0, -1)
+    cell_map = cell_map._replace(groups=Groups(cell_map.subject, by_subject(members, 1, -1)))
     bend = find_bend(target, pilot, plain)
     shears = bend.shears and bend.shears._replace(
         projection=by_subject(bend.shears.projection, axis=1),

@@ -8,7 +8,6 @@ in both cases, and is the same as `beta`'s own around each subject's mode.
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -86,9 +85,7 @@ class Wall(NamedTuple):
         self, values_at: Callable[[Array], Values], cells: CellMap, offset: Array
     ) -> tuple[Array, Array, Array]:
         by_cell = self.cells.measured(values_at(offset * self.shapes), jnp)
-        distance, thickness = jax.ops.segment_sum(
-            by_cell, cells.subject, len(offset), indices_are_sorted=True
-        ).T
+        distance, thickness = cells.groups.sums(by_cell).T
         thickness = jnp.where(thickness > 0, thickness, 1)  # padding subjects have no wall
         curved = distance - _drawn_out(self.modes.place, thickness, jnp)[0]
         straight = (offset * self.modes.ridge).sum(axis=1)
