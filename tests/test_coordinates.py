@@ -9,9 +9,10 @@ from scipy.special import expit
 import bayesactor as ba
 from bayesactor.inference import accuracy
 from bayesactor.inference.request import study_from
+from bayesactor.inference.samplers.climbing import Quadratic, posterior_precision
 from bayesactor.inference.samplers.coordinates import Chart, bent_draws, find_bend
 from bayesactor.inference.samplers.landscape import lay_out
-from bayesactor.inference.samplers.pilot import Quadratic, find_pilot, posterior_precision
+from bayesactor.inference.samplers.pilot import find_pilot
 from bayesactor.inference.samplers.transport import Transport
 from bayesactor.inference.target import Target
 from bayesactor.parts.perception import perceive

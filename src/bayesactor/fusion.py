@@ -30,16 +30,21 @@ def kept(arrays: T) -> T:
     return jax.tree.map(one, arrays)
 
 
+def repeated(first: int, end: int, step: Callable[[Array, T], T], start: T) -> T:
+    """Like `lax.fori_loop`, whose steps would overwrite their input."""
+    return lax.fori_loop(first, end, lambda index, own: kept(step(index, own)), start)
+
+
 def spread(arrays: T, trials: int) -> T:
     """Over (cells, trials). One kernel finds the gradient in all that have one value in a cell."""
     leaves, structure = jax.tree.flatten(kept(arrays))
     narrow = {place: own.ravel() for place, own in enumerate(leaves) if own.size == len(own)}
-    wide = _repeated(narrow, trials)
+    wide = _widened(narrow, trials)
     return jax.tree.unflatten(structure, [wide.get(*pair) for pair in enumerate(leaves)])
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(1,))
-def _repeated(by_cell: Any, trials: int) -> Any:
+def _widened(by_cell: Any, trials: int) -> Any:
     return jax.tree.map(lambda own: jnp.broadcast_to(own[:, None], (len(own), trials)), by_cell)
 
 
@@ -48,7 +53,7 @@ def _summed(trials: int, _: None, by_trial: Any) -> tuple[Any]:
     return (lax.reduce(by_trial, zeros, partial(jax.tree.map, add), (1,)),)
 
 
-_repeated.defvjp(lambda by_cell, trials: (_repeated(by_cell, trials), None), _summed)
+_widened.defvjp(lambda by_cell, trials: (_widened(by_cell, trials), None), _summed)
 
 
 class Groups(NamedTuple):

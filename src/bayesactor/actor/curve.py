@@ -15,7 +15,7 @@ from jax import Array, lax
 from bayesactor.actor.jumps import between_jumps, polished_jumps
 from bayesactor.actor.normal import LOG_ROOT_2PI, hermite, log_mass, log_widening
 from bayesactor.actor.policy import FAR, Crossing, Span
-from bayesactor.fusion import arcsinh, kept, spread
+from bayesactor.fusion import arcsinh, kept, repeated, spread
 from bayesactor.parts.perception import perceive
 from bayesactor.solvers.exact import from_above
 from bayesactor.solvers.general_problem import GeneralProblem, Onset
@@ -236,7 +236,7 @@ def _inverse(rising: Callable[[Array], Array], goal: Array, low: Array, high: Ar
     def halve(step: Array, x: Array) -> Array:
         return lax.stop_gradient(x + (high - low) / 4 * 0.5**step * jnp.sign(goal - rising(x)))
 
-    x = lax.stop_gradient(lax.fori_loop(0, 9, halve, lax.stop_gradient(low + high) / 2))
+    x = lax.stop_gradient(repeated(0, 9, halve, lax.stop_gradient(low + high) / 2))
     height, slope = jax.jvp(rising, (x,), (jnp.ones_like(x),))
     return jnp.clip(x + (goal - height) / lax.stop_gradient(slope).clip(1e-3), low, high)
 

@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from bayesactor.actor.policy import FAR
+from bayesactor.fusion import repeated
 
 _SCANNED = 12
 _LONGEST = 0.06  # Newton step
@@ -24,7 +25,7 @@ def between_jumps(margin: Callable[[Array], Array], low: Array, high: Array) -> 
         return x + jnp.where(margin(x) > 0, reach, -reach), reach / 2
 
     start = lax.stop_gradient((low + step * (inner + outward / 2), outward * step / 4))
-    x, reach = lax.stop_gradient(lax.fori_loop(0, 3, halve, start))
+    x, reach = lax.stop_gradient(repeated(0, 3, halve, start))
     before, after = margin(jnp.stack([x - 2 * reach, x + 2 * reach]))
     edges = x + 2 * reach * ((before + after) / (before - after).clip(1e-6)).clip(-2, 2)
     edges = jnp.where(jnp.stack([acts[0], acts[-1]]), outward * FAR, edges)
@@ -41,5 +42,5 @@ def polished_jumps(advantage: Callable[[Array], Array], edges: Array, usual: Arr
         falls = lax.stop_gradient(-slope * outward).clip(1e-9)
         return x + outward * (height / falls).clip(-_LONGEST, _LONGEST)
 
-    close = lax.fori_loop(0, 3, newton, lax.stop_gradient(jnp.where(real, edges, usual)))
+    close = repeated(0, 3, newton, lax.stop_gradient(jnp.where(real, edges, usual)))
     return jnp.where(real, newton(0, close), edges)

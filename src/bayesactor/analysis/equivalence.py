@@ -16,7 +16,7 @@ from bayesactor.inference.accuracy import ladder
 from bayesactor.inference.formulas import level_codes
 from bayesactor.inference.posterior import Posterior
 from bayesactor.inference.quantities import typical_rows
-from bayesactor.inference.samplers.pilot import climb
+from bayesactor.inference.samplers.climbing import Surface
 from bayesactor.inference.study import Study
 from bayesactor.inference.target import Target, valuation_of
 from bayesactor.parameters.parts import Parts
@@ -127,7 +127,6 @@ def _best_fits(study: Study, table: pd.DataFrame, change: str) -> np.ndarray:
     target = Target.of(ideal, ladder(ideal)[0])
     share = len(study.trials.used) / _TRIALS
     target = replace(target, points=replace(target.points, count=share * target.points.count))
-    variance, none = target.hierarchy.own_variance, np.zeros(0)
-    b = climb(target, 0 * variance[None], none, 0 * variance, variance / 4, steps=6)
-    b = climb(target, b, none, 0 * variance, _LOOSE * variance, steps=30)
-    return target.log_likelihoods(b, none)[0]
+    variance, surface = target.hierarchy.own_variance, Surface(target, np.zeros(0))
+    b = surface.climb(0 * variance[None], 0 * variance, variance / 4, steps=6)
+    return surface.heights(surface.climb(b, 0 * variance, _LOOSE * variance, steps=30))[0]

@@ -93,7 +93,7 @@ class _Run:
             chains.acceptance = 1 - (1 - chains.acceptance) / 2.5
             retune(chains)
         elif far and not self.restarted:
-            self._restart()
+            return self._restart()
         elif far and all_moved(judged.draws.b):
             start_over(chains)
         elif self.restarted and have * _FAIR_TRY > most and lacking > 2 * most:
@@ -102,12 +102,15 @@ class _Run:
             return False
         return self.budget > 0
 
-    def _restart(self) -> None:
+    def _restart(self) -> bool:
         self.restarted = True
         if found := reunited(self.chains):
             self.chains, self.rivalled = found[0], self.rivalled or found[1]
+        elif self.chains.proposals.rich:  # as after a change of model
+            return False
         else:
             start_over(self.chains)
+        return True
 
 
 def _warmed_up(

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from bayesactor.fusion import kept
+from bayesactor.fusion import kept, repeated
 from bayesactor.parameters.parts import Parts
 from bayesactor.parts.context import SHOWN, merge, shown_stimuli
 from bayesactor.parts.functions import Mixture, apply
@@ -38,7 +38,7 @@ def decode(parts: Parts, values: Values, encoded: Array) -> Array:
     def halve(step: Array, guess: Array) -> Array:
         return guess + _LOG_RANGE / 2 * 0.5**step * jnp.sign(encoded - encode(parts, values, guess))
 
-    return lax.fori_loop(0, 40, halve, 0 * encoded)
+    return repeated(0, 40, halve, 0 * encoded)
 
 
 def belief_at(parts: Parts, values: Values, x: Array, pieces: int) -> Belief:
@@ -80,7 +80,7 @@ def _on_a_grid(
         return mode + step.clip(-1, 1), jnp.sqrt(variance)
 
     mode, width = lax.stop_gradient(
-        lax.fori_loop(0, 3 + pieces // 2, newton, (centre + 0 * measured, sd + 0 * measured))
+        repeated(0, 3 + pieces // 2, newton, (centre + 0 * measured, sd + 0 * measured))
     )
     nodes, shares = _pieces(pieces)
     z = nodes.reshape(-1, *[1] * mode.ndim)

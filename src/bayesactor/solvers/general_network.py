@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from bayesactor.fusion import repeated
 from bayesactor.solvers.exact import (
     CEILING,
     ExactSolver,
@@ -106,6 +107,6 @@ def _polish(problem: Problem, case: Values, *ratios: Array) -> Array:
 
     shifts = jnp.log(jnp.stack(ratios).clip(np.exp(FLOOR), np.exp(CEILING)))
     ratio = ratios[0] if len(ratios) == 1 else jnp.exp(shifts[problem.value(shifts, case).argmin()])
-    polished = lax.fori_loop(0, _NEWTON_STEPS, newton, ratio)
+    polished = repeated(0, _NEWTON_STEPS, newton, ratio)
     shift = jnp.log(polished.clip(np.exp(FLOOR - 1))).clip(FLOOR, CEILING)
     return shift if len(ratios) == 1 else cheapest(problem, case, shift[None])

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from bayesactor.fusion import repeated
 from bayesactor.solvers.problem import Values, legendre, over_cases, standard_normal
 
 _NARROWEST, _WIDEST = 0.02, 300  # of an inverted Gaussian: in sds of the noise, and in beliefs
@@ -143,7 +144,7 @@ class InvertedGaussianProblem(GeneralProblem):
             return jnp.minimum(y - miss / lax.stop_gradient(slope).clip(0.02), strongest)
 
         y = lax.stop_gradient(
-            lax.fori_loop(0, 4, newton, jnp.minimum(price - belief_sd**2 / 2, strongest))
+            repeated(0, 4, newton, jnp.minimum(price - belief_sd**2 / 2, strongest))
         )
         return Onset(excess(strongest)[0] > 0, log_width + newton(0, y), log_width + strongest)
 

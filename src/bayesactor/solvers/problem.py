@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from bayesactor.fusion import kept
+from bayesactor.fusion import repeated
 
 Values = Mapping[str, Array]
 
@@ -73,7 +73,7 @@ def iterated(
     """
     given = lax.stop_gradient((case, start))
     fixed, near = jax.tree.map(lambda own: own.astype("float32"), given) if rough else given
-    near = lax.fori_loop(1, count, lambda _, at: kept(step(fixed, at)), near)
+    near = repeated(1, count, lambda _, at: step(fixed, at), near)
     return step(case, near.astype(start.dtype))
 
 

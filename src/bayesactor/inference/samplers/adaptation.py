@@ -7,9 +7,9 @@ import numpy as np
 from jax import Array
 
 from bayesactor.compiled import run_in_batches
+from bayesactor.inference.samplers.climbing import Quadratic
 from bayesactor.inference.samplers.coordinates import Chart, mean_products, times, usual_variance
 from bayesactor.inference.samplers.density import Landscape, Position, State
-from bayesactor.inference.samplers.pilot import Quadratic
 from bayesactor.inference.samplers.transitions import CHUNK, Metric, Trace
 from bayesactor.inference.samplers.transport import Transport
 

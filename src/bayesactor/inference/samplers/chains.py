@@ -55,7 +55,6 @@ class Chains:
         self.streams, self.acceptance = rng.spawn(CHAINS), _ACCEPTANCE[sampler]
         self.coreset_size = first_size(target)
         self.jointly = True  # whether sampling has joint trajectories; tuning always does
-        self.carrying: np.ndarray | None = None  # as in a landscape
         self.records: list[Record] = []
         self.traces: list[list[Trace]] = [[] for _ in range(CHAINS)]
         self.use_pilot(pilot, np.zeros(len(pilot.main.b), bool))
@@ -106,6 +105,7 @@ class Chains:
         self.pilot = pilot
         self.land, self.proposals = lay_out(self.target, pilot, plain)
         self.lines = Lines.still(self.land) if plain.all() else None
+        self.carrying: np.ndarray | None = None  # as in a landscape
         self.refit_coreset()
         count, size = self.land.chart.centre.shape
         own = np.tile(np.eye(size), (count, 1, 1))

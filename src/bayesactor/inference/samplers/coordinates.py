@@ -18,8 +18,9 @@ from bayesactor.actor.points import Anchor
 from bayesactor.compiled import run_in_batches
 from bayesactor.fusion import cellwise, kept
 from bayesactor.inference.coefficients import CellMap
+from bayesactor.inference.samplers.climbing import Quadratic, posterior_precision
 from bayesactor.inference.samplers.noise_trade import NoiseTrade, find_trade
-from bayesactor.inference.samplers.pilot import Pilot, Quadratic, posterior_precision
+from bayesactor.inference.samplers.pilot import Pilot
 from bayesactor.inference.samplers.wall import Wall, find_wall
 from bayesactor.inference.target import Target, Valuation
 

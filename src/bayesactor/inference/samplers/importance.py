@@ -7,10 +7,11 @@ from scipy.special import logsumexp
 
 from bayesactor.inference import weights
 from bayesactor.inference.diagnostics import MAX_PARETO_K
+from bayesactor.inference.samplers.climbing import posterior_precision
 from bayesactor.inference.samplers.coordinates import bent_draws, find_bend, times
 from bayesactor.inference.samplers.coreset import build_coreset
 from bayesactor.inference.samplers.mixture import Mixture
-from bayesactor.inference.samplers.pilot import Pilot, along_arms, posterior_precision
+from bayesactor.inference.samplers.pilot import Pilot, along_arms
 from bayesactor.inference.samplers.walkers import walked
 from bayesactor.inference.target import Target
 

@@ -10,7 +10,8 @@ import numpy as np
 from jax import Array
 from scipy.special import expit
 
-from bayesactor.inference.samplers.pilot import Pilot, climb
+from bayesactor.inference.samplers.climbing import Surface
+from bayesactor.inference.samplers.pilot import Pilot
 from bayesactor.inference.target import Target
 from bayesactor.parts.perception import perceive
 
@@ -65,4 +66,5 @@ def _on_ridge(target: Target, pilot: Pilot, start: np.ndarray) -> np.ndarray:
     columns = np.concatenate([target.design.own_columns(n) for n in ("sigma", "sigma_0", "mu_0")])
     free = np.isin(np.arange(start.shape[1]), columns)
     variance = np.where(free, target.hierarchy.moments(*pilot[:2])[1], 1e-8)
-    return np.where(free, climb(target, start[None], pilot.effects, start, variance, 8)[0], start)
+    best = Surface(target, pilot.effects).climb(start[None], start, variance, steps=8)[0]
+    return np.where(free, best, start)

@@ -9,15 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesactor.inference.coefficients import Draws
+from bayesactor.inference.samplers.climbing import Quadratic, Surface, posterior_precision
 from bayesactor.inference.target import Target
 from bayesactor.parameters.catalogue import PARAMETERS, REGRESSION_PARAMETERS
 
-_STEP = 5e-3  # in t, for central differences of single-precision densities
-_DAMPINGS = np.array([0.05, 1, 20])  # tried in each step, relative to the last one's best
-_LONGEST = 1.5  # step, in prior sds
-_FAR = 0.2  # a subject's mean gain in log density that shows the top to be far off
-_MOST_STEPS = 80
-_SURPRISE = 6  # minus the log density of a trial that the model misses by far
 # Further starts, in prior sds: slips against noise, prior against effort, noise against noise
 _STARTS: tuple[dict[str, float], ...] = (
     {"lapse": 2.5, "sigma": -1.5, "sigma_r": -1.5, "sigma_0": -1},
@@ -40,15 +35,6 @@ _EFFORTS = ({"beta": -1.3}, {"beta": 1.3}, {"beta": -2.0, "alpha": 1.3})
 _PROBES = (-3, -1.5, 1.5, 3)  # in prior sds
 _DISTINCT = 12.0  # squared posterior sds between two modes
 _HEAVY = 0.1  # share of the posterior
-
-
-class Quadratic(NamedTuple):
-    """Each subject's log-likelihood near `b`."""
-
-    b: np.ndarray
-    value: np.ndarray
-    gradient: np.ndarray
-    curvature: np.ndarray
 
 
 class Pilot(NamedTuple):
@@ -95,12 +81,11 @@ def find_pilot(target: Target, origin: np.ndarray | float = 0) -> Pilot:
     b, variance = hierarchy.moments(effects, log_spreads)
     if effects.size:
         variance = np.where(b == 0, _wide_variance(target), variance)
-        b = climb(target, b[None], effects, b, variance, steps=8)[0]
+        b = Surface(target, effects).climb(b[None], b, variance, steps=8)[0]
         for _ in range(6):
             b, effects, log_spreads, _ = _population_step(target, b, effects, log_spreads, origin)
-            b = climb(target, b[None], effects, *hierarchy.moments(effects, log_spreads), steps=2)[
-                0
-            ]
+            moments = hierarchy.moments(effects, log_spreads)
+            b = Surface(target, effects).climb(b[None], *moments, steps=2)[0]
     return pilot_at(target, Draws(b, effects, log_spreads), search=not effects.size)
 
 
@@ -127,14 +112,14 @@ def along_arms(target: Target, pilot: Pilot) -> tuple[np.ndarray, np.ndarray]:
 
     Weak effort, a tiny noise or a flat prior can be a long, low arm without a mode of its own.
     """
-    wide, none = target.hierarchy.own_variance, np.zeros(0)
+    wide, surface = target.hierarchy.own_variance, Surface(target, np.zeros(0))
     mean = np.sqrt(wide) * _offsets(target, _ARMS)
     mean = mean[mean.any(axis=(1, 2))]
     if not len(mean):
         return wide[:0], np.diag(wide[0])[None][:0]
     variance = wide * np.where(mean, 0.15, 1)
-    b = climb(target, np.where(mean, mean, pilot.main.b), none, mean, variance, steps=10)
-    return b[:, 0], np.linalg.inv(posterior_precision(_quadratic(target, b, none), variance))[:, 0]
+    b = surface.climb(np.where(mean, mean, pilot.main.b), mean, variance, steps=10)
+    return b[:, 0], np.linalg.inv(posterior_precision(surface.near(b), variance))[:, 0]
 
 
 def _wide_variance(target: Target) -> np.ndarray:
@@ -142,10 +127,6 @@ def _wide_variance(target: Target) -> np.ndarray:
     hierarchy = target.hierarchy
     variance = hierarchy.own_variance + hierarchy.spread_map @ hierarchy.spread_median**2
     return variance + (hierarchy.mean_map**2).sum(axis=2)
-
-
-def posterior_precision(mode: Quadratic, variance: np.ndarray) -> np.ndarray:
-    return mode.curvature + np.eye(variance.shape[-1]) / variance[..., None]
 
 
 def _search(
@@ -157,12 +138,13 @@ def _search(
     others: Sequence[dict[str, float]],
 ) -> tuple[Quadratic, Quadratic, np.ndarray]:
     """Each subject's heaviest mode and the next, from `b` and from several other starts."""
+    surface = Surface(target, effects)
     starts = b + _offsets(target, [{}, *others]) * np.sqrt(_wide_variance(target))
     if others and effects.size and "beta" in target.design.blocks:
         held = _offsets(target, _EFFORTS) * np.sqrt(variance)
         holding = mean + held, np.where(held, 0.02, variance)
-        starts = np.concatenate([starts, climb(target, b + 0 * held, effects, *holding, steps=10)])
-    found = _quadratic(target, climb(target, starts, effects, mean, variance, steps=12), effects)
+        starts = np.concatenate([starts, surface.climb(b + 0 * held, *holding, steps=10)])
+    found = surface.near(surface.climb(starts, mean, variance, steps=12))
     precision = posterior_precision(found, variance)
     log_mass = (
         found.value
@@ -192,71 +174,6 @@ def _offsets(target: Target, places: Sequence[dict[str, float]]) -> np.ndarray:
     return offsets
 
 
-def climb(
-    target: Target,
-    b: np.ndarray,
-    effects: np.ndarray,
-    mean: np.ndarray,
-    variance: np.ndarray,
-    steps: int,
-) -> np.ndarray:
-    """Fisher scoring with Levenberg's damping; `b` is (starts, subjects, coefficients).
-
-    A start takes more than `steps` while they gain much.
-    """
-    b, damping = b.copy(), np.full(b.shape[:2], 2.0)
-    moving, priors = np.arange(len(b)), np.broadcast_arrays(mean, variance, b)[:2]
-    for taken in range(1, _MOST_STEPS):
-        here = _quadratic(target, b[moving], effects)
-        mean, variance = (part[moving] for part in priors)
-        slope = here.gradient - (here.b - mean) / variance
-        dampings = _DAMPINGS[:, None, None] * damping[moving]
-        stiffened = posterior_precision(here, variance / (1 + dampings[..., None]))
-        step = np.linalg.solve(stiffened, slope[..., None])[..., 0]
-        tried = here.b + step / (abs(step).max(axis=-1, keepdims=True) / _LONGEST).clip(1)
-        values = target.log_likelihoods(tried.reshape(-1, *b.shape[1:]), effects)
-        tried = np.concatenate([here.b[None], tried])
-        heights = np.concatenate([here.value[None], values.reshape(-1, *here.value.shape)])
-        heights -= ((tried - mean) ** 2 / variance).sum(axis=-1) / 2
-        best = heights.argmax(axis=0)
-        b[moving] = np.take_along_axis(tried, best[None, ..., None], axis=0)[0]
-        damping[moving] = (damping[moving] * np.append(2000, _DAMPINGS)[best]).clip(2, 1e12)
-        gain, hope = heights.max(axis=0) - heights[0], (step[-1] * slope).sum(axis=-1)
-        gain = np.where(best, gain, hope.clip(max=1))
-        unsettled = (gain > 0.03).any(axis=1) & (taken < steps)
-        moving = moving[unsettled | (gain.mean(axis=1) > _FAR)]
-        if not moving.size:
-            break
-    return b
-
-
-def _cell_scores(target: Target, b: np.ndarray, effects: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Each cell's log-likelihood, its gradient in t, and the scores' outer product."""
-    t, free, points = target.cell_map.t(b, effects), target.free, target.points
-    size = t.shape[-1]
-    nudges = _STEP * np.vstack([np.zeros(size), np.eye(size)[free], -np.eye(size)[free]])
-    densities = target.log_densities((t[:, None] + nudges[:, None]).reshape(-1, *t.shape[1:]))
-    densities = densities.reshape(len(b), len(nudges), -1)
-    above, below = np.split(densities[:, 1:], 2, axis=1)
-    scores = ((above - below) / (2 * _STEP)).clip(-1e3, 1e3).astype(float)
-    weighted = scores * points.count
-    gradient, information = np.zeros(t.shape), np.zeros((*t.shape, size))
-    gradient[..., free] = points.cell_sums(weighted).swapaxes(1, 2)
-    # A score that is z sds off overstates the curvature by z², which would keep the steps tiny.
-    weighted /= 1 + 2 * (-densities[:, :1] - _SURPRISE).clip(0)
-    for cell, (first, end) in enumerate(zip(points.starts, points.starts[1:], strict=False)):
-        products = weighted[..., first:end] @ scores[..., first:end].swapaxes(1, 2)
-        information[:, cell, free[:, None], free] = products
-    return points.cell_sums(densities[:, 0] * points.count), gradient, information
-
-
-def _quadratic(target: Target, b: np.ndarray, effects: np.ndarray) -> Quadratic:
-    value, gradient, information = _cell_scores(target, b, effects)
-    own = target.cell_map.own[..., None] * target.cell_map.own_parameter
-    by_cell = (value, _times(own, gradient), own @ information @ own.swapaxes(1, 2))
-    return Quadratic(b, *(target.subject_sums(part, axis=1) for part in by_cell))
-
-
 def _population_step(
     target: Target,
     b: np.ndarray,
@@ -266,7 +183,7 @@ def _population_step(
 ) -> tuple[np.ndarray, ...]:
     """A scoring step for the population, with the subjects integrated out by Laplace's method."""
     cells, hierarchy, size = target.cell_map, target.hierarchy, b.shape[1]
-    _, gradient, information = (part[0] for part in _cell_scores(target, b[None], effects))
+    _, gradient, information = (part[0] for part in Surface(target, effects).by_cell(b[None]))
     # Here a subject's unknowns are its deviations from the population's mean.
     own = cells.own[..., None] * cells.own_parameter
     through_mean = hierarchy.mean_map[cells.subject].swapaxes(1, 2) @ own

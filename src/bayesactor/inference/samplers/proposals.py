@@ -7,17 +7,18 @@ import jax
 import numpy as np
 
 from bayesactor.inference.coefficients import evenly
+from bayesactor.inference.samplers.climbing import Quadratic, posterior_precision
 from bayesactor.inference.samplers.coordinates import Chart, times, usual_variance
 from bayesactor.inference.samplers.density import Landscape
 from bayesactor.inference.samplers.mixture import Mixture
-from bayesactor.inference.samplers.pilot import Quadratic, posterior_precision
 
 _COMPONENTS = (4, 3)  # learned ones, and further ones for the places from which jumps have failed
 _RICH_COMPONENTS = (12, 8)
 _FLATTENING = 0.25  # of rich proposals, so that they grow into a posterior's arms
 _LEARNED_SHARE = 0.8
 _RESCUING_SHARE = 0.25  # of that
-_STUCK = (6, 300)  # failures that count as more than chance, and places that are kept
+_STUCK = 6  # failures that count as more than chance
+_PLACES = 300  # that the rescuing components are fitted to
 _PRIOR_SHARE = 0.2  # of the rest; these proposals find what the pilot missed
 _POINTS = 375  # that each component is fitted to
 _POPULATIONS = 600
@@ -51,7 +52,7 @@ class Proposals:
         self.mixtures = [
             Mixture.of(np.ones(2), *own) for own in zip(centres, covariances, strict=True)
         ]
-        self.stuck = [main.b[:0]] * len(main.b)
+        self.places = [main.b[:0]] * len(main.b)
         self.rescuing: dict[int, Mixture] = {}
         self.prior: Any = None  # its mean and its precision, once learned
 
@@ -79,15 +80,24 @@ class Proposals:
         self.prior = centre, np.linalg.inv(scatter @ scatter.swapaxes(1, 2) / len(means) + own)
         vars(self).pop("_laid_out", None)
 
-    def remember(self, u: np.ndarray, stuck: np.ndarray, rng: np.random.Generator) -> None:
+    def rescue(self, u: np.ndarray, stuck: np.ndarray, rng: np.random.Generator) -> None:
         """A rarely visited mode holds a chain for long, unless jumps keep leading there."""
-        for subject in np.flatnonzero(stuck.sum(axis=0) >= _STUCK[0]).tolist():
-            places = np.vstack([self.stuck[subject], u[stuck[:, subject], subject]])
-            self.stuck[subject] = rng.permutation(places)[: _STUCK[1]]
-            self.rescuing[subject] = _around(
-                self.stuck[subject], self.mixtures[subject], self.rescuers, rng
-            )
-            vars(self).pop("_laid_out", None)
+        for subject in np.flatnonzero(stuck.sum(axis=0) >= _STUCK).tolist():
+            self.remember(subject, u[stuck[:, subject], subject], rng)
+
+    def remember(self, subject: int, new: np.ndarray, rng: np.random.Generator) -> None:
+        places = rng.permutation(np.vstack([self.places[subject], new]))[:_PLACES]
+        self.places[subject] = places
+        self.rescuing[subject] = _around(places, self.mixtures[subject], self.rescuers, rng)
+        vars(self).pop("_laid_out", None)
+
+    def mixture(self, subject: int) -> Mixture:
+        """All its learned components."""
+        usual = self.mixtures[subject]
+        rescue = self.rescuing.get(subject) or Mixture(*(part[: self.rescuers] for part in usual))
+        usual = usual._replace(weight=0.8 * usual.weight + 0.2 / self.count)
+        rescue = Mixture(np.full(self.rescuers, 1 / self.rescuers), rescue.mean, 1.2 * rescue.root)
+        return usual.joined(rescue, _RESCUING_SHARE)
 
     @cached_property
     def _laid_out(self) -> tuple[Chart, np.ndarray]:
@@ -99,16 +109,7 @@ class Proposals:
         return Chart.of(stacked, self.variance), weight
 
     def _learned(self) -> tuple[list[Quadratic], np.ndarray]:
-        mixtures = []
-        for subject, usual in enumerate(self.mixtures):
-            rescue = self.rescuing.get(subject) or Mixture(
-                *(part[: self.rescuers] for part in usual)
-            )
-            usual = usual._replace(weight=0.8 * usual.weight + 0.2 / self.count)
-            rescue = Mixture(
-                np.full(self.rescuers, 1 / self.rescuers), rescue.mean, 1.2 * rescue.root
-            )
-            mixtures.append(usual.joined(rescue, _RESCUING_SHARE))
+        mixtures = map(self.mixture, range(len(self.mixtures)))
         share, mean, root = (np.stack(part, axis=1) for part in zip(*mixtures, strict=True))
         centre, precision = self.prior
         curvature = np.linalg.inv(root @ root.swapaxes(-1, -2)) - precision

@@ -7,12 +7,14 @@ from functools import partial
 import numpy as np
 
 from bayesactor.actor.model import Model
+from bayesactor.inference.coefficients import evenly
 from bayesactor.inference.samplers.adaptation import adapted, joint_pays
 from bayesactor.inference.samplers.bridge import Bridge
 from bayesactor.inference.samplers.carrying import carrying_pays, carrying_root
-from bayesactor.inference.samplers.chains import Chains
+from bayesactor.inference.samplers.chains import MOST_KEPT, Chains
 from bayesactor.inference.samplers.landscape import straighten
 from bayesactor.inference.samplers.pilot import Pilot, pilot_at
+from bayesactor.inference.samplers.prospecting import prospect
 from bayesactor.inference.samplers.sliding import Lines, slowness
 from bayesactor.inference.samplers.transitions import CHUNK, JOINT
 
@@ -45,6 +47,8 @@ def retune(chains: Chains) -> None:
     chains.log_steps[:] = np.median(chains.trace.log_steps[:, CHUNK // 2 :], axis=(0, 1))
     _learn_proposals(chains)
     _rescue(chains, 2 * CHUNK)
+    if chains.proposals.rich:
+        prospect(chains)
     chains.jointly = _joint_pays(chains, earlier)
 
 
@@ -59,12 +63,15 @@ def change_model(chains: Chains, model: Model) -> None:
 
 def start_over(chains: Chains) -> None:
     """A longer warm-up, in coordinates around where the chains now are."""
+    if chains.proposals.rich:  # new coordinates would gain nothing, and lose the modes found
+        retune(chains)
+        return
     _recentre(chains, search=True, late=True)
     population = np.concatenate(chains.history.population)
-    if chains.lines or not population.size:
-        chains.carrying = None
-    elif carrying_pays(chains.land, root := _carrying_root(chains), population):
-        chains.carrying = root
+    if population.size and not chains.proposals.rich:
+        root = _carrying_root(chains)
+        if carrying_pays(chains.land, root, population):
+            chains.carrying, chains.lines = root, Lines.still(chains.land)
     for count in (4 * CHUNK, 8 * CHUNK):
         _tune(chains, count)
         retune(chains)
@@ -76,8 +83,10 @@ def sample(chains: Chains, count: int) -> None:
     if have:  # a longer run shows better how far the population ranges
         chains.jointly |= _joint_pays(chains, chains.history.population)
         chains.bridge = Bridge.over(chains.settled.population, chains.settled.weight)
+        if chains.proposals.rich:
+            prospect(chains)
     while have < first + count:
-        more = CHUNK * min(-((have - first - count) // CHUNK), max(3, have // (20 * CHUNK)))
+        more = CHUNK * min(-((have - first - count) // CHUNK), max(3, have // (60 * CHUNK)))
         shares = (np.array([have, have + more]) - first) / count
         chains.extend(more, "Sampling", shares=shares.clip(max=1))
         if chains.proposals.rich or (have + more).bit_length() > max(6, have.bit_length()):
@@ -123,7 +132,8 @@ def _carrying_root(chains: Chains) -> np.ndarray:
 
 def _learn_proposals(chains: Chains) -> None:
     visited, history = chains.trace.visited, chains.history
-    earlier = np.concatenate(history.u[:, : -visited.shape[1]])
+    earlier = history.u[:, : -visited.shape[1]]
+    earlier = np.concatenate(earlier[:, evenly(earlier.shape[1], MOST_KEPT)])
     points = np.concatenate([earlier, visited.reshape(-1, *visited.shape[3:])])
     population = np.concatenate(history.population)
     chains.proposals.learn(chains.land, points, population, chains.rng)
@@ -136,7 +146,7 @@ def _rescue(chains: Chains, count: int) -> None:
     new = chains.latest(count)
     places = np.concatenate(new.visited[:, :, -1]).astype(float)
     again = new.stuck & np.roll(new.stuck, 1, axis=1)  # a single failure is mostly chance
-    chains.proposals.remember(places, np.concatenate(again), chains.rng)
+    chains.proposals.rescue(places, np.concatenate(again), chains.rng)
 
 
 def _joint_pays(chains: Chains, population: np.ndarray) -> bool:

@@ -143,7 +143,8 @@ def advance(
 
         state, jumped = lax.scan(jump, step.end, (jumps, np.arange(len(jumps.z))))
         weight = jnp.exp(-land.raised(state.population).sum())
-        record = Record(state.population, state.b, state.u, step.diverging, step.gradients, weight)
+        u = state.u.astype(jnp.float32)
+        record = Record(state.population, state.b, u, step.diverging, step.gradients, weight)
         visited = jnp.stack([step.end.u, state.u])
         trace = Trace(start, position, step.gradient, log_steps, visited, ~jumped.any(axis=0))
         return (state, log_steps), (record, trace)

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
+from bayesactor.fusion import repeated
 from bayesactor.inference.coefficients import CellMap
 from bayesactor.inference.target import Target
 from bayesactor.parts.perception import perceive
@@ -75,9 +76,7 @@ class Wall(NamedTuple):
         distance, thickness, lead = self._measured(values_at, cells, offset)
         own = (offset * self.direction).sum(axis=1)
         goal = distance + own
-        place = lax.fori_loop(
-            0, _NEWTON_STEPS, lambda _, at: _nearer(at, goal, thickness, jnp), goal
-        )
+        place = repeated(0, _NEWTON_STEPS, lambda _, at: _nearer(at, goal, thickness, jnp), goal)
         move = (place - self.modes.place) * jnp.exp(self.modes.log_slope) - lead - own
         return move[:, None] * self.direction
 
