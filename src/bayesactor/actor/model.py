@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from bayesactor.actor.curve import general_curve, power_curve
 from bayesactor.actor.likelihood import Motor, Observed, log_likelihood
@@ -154,7 +154,7 @@ class Model:
         side = np.array([[-1.0], [1.0]])
         # The policy is asked about noises no larger than the data allow.
         excess = jnp.hypot(perception.scatter, values["sigma_r"]) / (1.3 * anchor.response_sd)
-        tame = (1 + excess**8 + perception.belief_sd**8) ** -0.125
+        tame = lax.rsqrt(jnp.sqrt(jnp.sqrt(1 + excess**8 + perception.belief_sd**8)))
         tamed = {
             **values,
             **{name: tame * values[name] for name in ("sigma", "sigma_0", "sigma_r")},

@@ -78,6 +78,7 @@ class _Run:
                 return judged
             factor = 1.1 * judged.shortfall ** (_LUCK if have > _FIRST_DRAWS else 1)
             count = int(have * np.clip(factor - 1, 0.25, 1.5 if have < _LONG_RUN else 0.4))
+            del draws, judged, likelihood  # for a large study, hundreds of megabytes
 
     def _began_again(self, judged: Judged, likelihood: Likelihood, have: int) -> bool:
         """Where that serves better than more draws. If neither can serve, the budget is spent."""

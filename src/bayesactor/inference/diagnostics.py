@@ -23,9 +23,13 @@ class Convergence(NamedTuple):
 
     @classmethod
     def of(cls, found: Sequence[Quantity]) -> "Convergence":
-        rows = np.concatenate([np.moveaxis(quantity.values, -1, 0) for quantity in found])
-        parts = np.array_split(rows, min(len(rows), 1 + rows.size // _VALUES_AT_A_TIME))
-        return cls(*np.hstack(in_parallel(_measures, parts)))
+        def measures(part: tuple[Quantity, slice]) -> np.ndarray:
+            quantity, rows = part
+            return _measures(np.moveaxis(quantity.link(quantity.t[..., rows]), -1, 0).copy())
+
+        step = max(1, _VALUES_AT_A_TIME // found[0].t[..., 0].size)
+        parts = [(q, np.s_[at : at + step]) for q in found for at in range(0, len(q.codes), step)]
+        return cls(*np.hstack(in_parallel(measures, parts)))
 
     def of_weighted(self, effective: np.ndarray) -> "Convergence":
         """For draws resampled from importance weights, which are worth `effective` draws."""

@@ -47,8 +47,7 @@ def retune(chains: Chains) -> None:
     chains.log_steps[:] = np.median(chains.trace.log_steps[:, CHUNK // 2 :], axis=(0, 1))
     _learn_proposals(chains)
     _rescue(chains, 2 * CHUNK)
-    if chains.proposals.rich:
-        prospect(chains)
+    _prospect_if_intricate(chains)
     chains.jointly = _joint_pays(chains, earlier)
 
 
@@ -70,8 +69,7 @@ def start_over(chains: Chains) -> None:
     population = np.concatenate(chains.history.population)
     if population.size and not chains.proposals.rich:
         root = _carrying_root(chains)
-        if carrying_pays(chains.land, root, population):
-            chains.carrying, chains.lines = root, Lines.still(chains.land)
+        chains.carrying = root if carrying_pays(chains.land, root, population) else None
     for count in (4 * CHUNK, 8 * CHUNK):
         _tune(chains, count)
         retune(chains)
@@ -83,8 +81,7 @@ def sample(chains: Chains, count: int) -> None:
     if have:  # a longer run shows better how far the population ranges
         chains.jointly |= _joint_pays(chains, chains.history.population)
         chains.bridge = Bridge.over(chains.settled.population, chains.settled.weight)
-        if chains.proposals.rich:
-            prospect(chains)
+        _prospect_if_intricate(chains)
     while have < first + count:
         more = CHUNK * min(-((have - first - count) // CHUNK), max(3, have // (60 * CHUNK)))
         shares = (np.array([have, have + more]) - first) / count
@@ -139,6 +136,12 @@ def _learn_proposals(chains: Chains) -> None:
     chains.proposals.learn(chains.land, points, population, chains.rng)
     if chains.lines:
         chains.lines = Lines.of(chains.land, chains.settled.population, points)
+
+
+def _prospect_if_intricate(chains: Chains) -> None:
+    """Subjects then have many modes, or thin ones on the wall, which the pilot cannot see."""
+    if chains.proposals.rich or chains.target.model.precision.kinked:
+        prospect(chains)
 
 
 def _rescue(chains: Chains, count: int) -> None:
