@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
-from bayesactor.inference.samplers.chains import Chains
 from bayesactor.inference.samplers.climbing import (
     Quadratic,
     Surface,
@@ -31,11 +30,11 @@ _PLACES = 60  # that stand for a subject's uncovered parts
 
 
 @dataclass(frozen=True)
-class _Bent(Surface):
+class BentSurface(Surface):
     """In u. It includes how the prior of b differs from that same prior of u."""
 
-    land: Landscape
     log_spreads: np.ndarray
+    land: Landscape
 
     def heights(self, u: np.ndarray) -> np.ndarray:
         b, excess = self._bent(u)
@@ -62,12 +61,9 @@ class _Bent(Surface):
         return b, np.nan_to_num(log_volume + self.log_priors(b) - self.log_priors(u), nan=-1e6)
 
 
-def prospect(chains: Chains) -> None:
+def prospect(surface: BentSurface, proposals: Proposals, rng: np.random.Generator) -> None:
     """Teach the jumps the places that weigh something, and that their usual mixtures miss."""
-    _, effects, log_spreads = chains.draws.mean()
-    target, proposals, rng = chains.coreset.within(chains.target), chains.proposals, chains.rng
-    surface = _Bent(target, effects, chains.land, log_spreads)
-    mean, variance = target.hierarchy.moments(effects, log_spreads)
+    mean, variance = surface.target.hierarchy.moments(surface.effects, surface.log_spreads)
     starts, held = _starts(proposals, mean, variance, rng)
     holding = np.where(held, starts, mean), np.where(held, _HELD, 1) * variance
     tops = surface.near(surface.climb(starts, *holding, steps=12))
@@ -85,7 +81,7 @@ def prospect(chains: Chains) -> None:
         weight = _DRAWS * softmax(heights[:, j] - np.log(proposed))
         missed = weight * (weight * proposed > _UNCOVERED * usual)
         best = np.argsort(-missed)[: min(_PLACES, (missed > _SLIGHT).sum())]
-        if missed.mean() > _WORTH:
+        if best.size and missed.mean() > _WORTH:
             proposals.remember(j, u[best, j], rng)
 
 

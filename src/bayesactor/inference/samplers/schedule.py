@@ -14,12 +14,13 @@ from bayesactor.inference.samplers.carrying import carrying_pays, carrying_root
 from bayesactor.inference.samplers.chains import MOST_KEPT, Chains
 from bayesactor.inference.samplers.landscape import straighten
 from bayesactor.inference.samplers.pilot import Pilot, pilot_at
-from bayesactor.inference.samplers.prospecting import prospect
+from bayesactor.inference.samplers.prospecting import BentSurface, prospect
 from bayesactor.inference.samplers.sliding import Lines, slowness
 from bayesactor.inference.samplers.transitions import CHUNK, JOINT
 
 _MANY_SUBJECTS = 40  # with fewer, joint trajectories or shears carry a fit
 _MANY_PLAIN = 1 / 3  # of the subjects; then the others' shears are not worth their time
+_RICH_LESSONS = 6  # times that rich proposals learn while a run doubles
 
 
 def warm_up(chains: Chains, unless: Callable[[Chains], bool] = lambda _: False) -> bool:
@@ -86,7 +87,9 @@ def sample(chains: Chains, count: int) -> None:
         more = CHUNK * min(-((have - first - count) // CHUNK), max(3, have // (60 * CHUNK)))
         shares = (np.array([have, have + more]) - first) / count
         chains.extend(more, "Sampling", shares=shares.clip(max=1))
-        if chains.proposals.rich or (have + more).bit_length() > max(6, have.bit_length()):
+        lessons = _RICH_LESSONS if chains.proposals.rich else 1
+        before, after = (int(lessons * np.log2(max(own, 32))) for own in (have, have + more))
+        if after > before:
             _learn_proposals(chains)
         _rescue(chains, more)
         have += more
@@ -141,7 +144,11 @@ def _learn_proposals(chains: Chains) -> None:
 def _prospect_if_intricate(chains: Chains) -> None:
     """Subjects then have many modes, or thin ones on the wall, which the pilot cannot see."""
     if chains.proposals.rich or chains.target.model.precision.kinked:
-        prospect(chains)
+        _, effects, log_spreads = chains.draws.mean()
+        surface = BentSurface(
+            chains.coreset.within(chains.target), effects, log_spreads, chains.land
+        )
+        prospect(surface, chains.proposals, chains.rng)
 
 
 def _rescue(chains: Chains, count: int) -> None:
