@@ -46,8 +46,8 @@ def test_the_surface_is_the_density_that_the_chains_follow(study_fit):
         return (own + land.log_priors(b, population).sum(axis=-1)).sum()
 
     u = land.chart.centre + 0.1 * rng.normal(size=land.chart.centre.shape)
-    expected, gradient = jax.jit(jax.value_and_grad(height))(u)
-    near, (mean, variance) = surface.near(u[None]), land.moments(population)
+    expected, gradient = jax.device_get(jax.jit(jax.value_and_grad(height))(u))
+    near, (mean, variance) = surface.near(u[None]), target.hierarchy.moments(effects, log_spreads)
     assert (near.value + surface.log_priors(u)).sum() == pytest.approx(expected, abs=0.01)
     assert near.gradient[0] - (u - mean) / variance == pytest.approx(gradient, rel=0.02, abs=0.05)
 
@@ -79,7 +79,7 @@ def test_a_heavy_mode_on_the_wall_is_found(shared):
         shared / "data/xiang-numerosity/trials.csv", "power+linear", {"vary": "sigma"}
     )
     study, rng = study.of_subjects(np.arange(99) == 69), np.random.default_rng(0)
-    target = Target.of(study, next(model for model in ladder(study) if model.precision.kinked))
+    target = Target.of(study, next(model for model in ladder(study) if model.kinked))
     effects = np.array([0.57, 0.21, -0.12, -0.17, -3.26, 0.52, 0.85, -1.95])
     log_spreads = np.array([-1.02, 0.01, 2.11, -0.11, 6.02, 2.74, 0.62, 0.03])
     surface, proposals = laid_out(target, effects, log_spreads, rng)

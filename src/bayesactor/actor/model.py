@@ -83,9 +83,7 @@ class Model:
         if self.table == "polyline":
             return adaptive_polyline(problem, solver, values, span, *self.precision.adaptive)
         if isinstance(problem, PowerProblem):
-            return power_curve(
-                problem, self.log_action, values, span, nodes, kinked=self.precision.kinked
-            )
+            return power_curve(problem, self.log_action, values, span, nodes, kinked=self.kinked)
         assert isinstance(problem, GeneralProblem)
         jumps = self.table == "cut curve"
         return general_curve(problem, solver, values, span, nodes, jumps, self.precision.thorough)
@@ -202,9 +200,13 @@ class Model:
         return self.searches or self.table == "polyline"
 
     @property
+    def kinked(self) -> bool:
+        return self.precision.kinked
+
+    @property
     def double(self) -> bool:
         """Whether its programs need double precision."""
-        return self.slow or self.precision.kinked or self.precision.dtype == "float64"
+        return self.slow or self.kinked or self.precision.dtype == "float64"
 
     @property
     def table_nodes(self) -> int:

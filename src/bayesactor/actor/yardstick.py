@@ -21,7 +21,7 @@ class Regression:
     double: bool
     pieces: int = 0
     zeros: bool = False
-    searches = slow = False
+    searches = slow = kinked = False
     table = "line"
     table_nodes = 2
     solver_name = "none"

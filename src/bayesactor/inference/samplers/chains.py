@@ -18,6 +18,7 @@ from bayesactor.inference.samplers.transitions import (
     CHUNK,
     JOINT,
     LOOSE,
+    SWEEPS,
     Kernel,
     Metric,
     Noise,
@@ -55,6 +56,7 @@ class Chains:
         self.streams, self.acceptance = rng.spawn(CHAINS), _ACCEPTANCE[sampler]
         self.coreset_size = first_size(target)
         self.jointly = True  # whether sampling has joint trajectories; tuning always does
+        self.easy = False  # whether jumps come so easily that sampling needs only half the sweeps
         self.records: list[Record] = []
         self.traces: list[list[Trace]] = [[] for _ in range(CHAINS)]
         self.use_pilot(pilot, np.zeros(len(pilot.main.b), bool))
@@ -128,7 +130,10 @@ class Chains:
         chunks, done = -(-count // CHUNK), []
         kernel = Kernel(self.target.model, self.sampler)
         self.order = self._order(self.jointly or rate > 0)
-        tuning = Tuning(self.metric, np.array(self.acceptance), np.array(float(rate)), self.order)
+        sweeps = SWEEPS + 1 if self.lines else 1 if self.easy and not rate else SWEEPS
+        tuning = Tuning(
+            self.metric, *map(np.array, (self.acceptance, float(rate), self.order, sweeps))
+        )
         land = self.proposals.within(self.land)._replace(carrying=self.carrying, bridge=self.bridge)
         fixed = on_device(kernel, (land, tuning))
 

@@ -20,6 +20,7 @@ from bayesactor.inference.samplers.transitions import CHUNK, JOINT
 
 _MANY_SUBJECTS = 40  # with fewer, joint trajectories or shears carry a fit
 _MANY_PLAIN = 1 / 3  # of the subjects; then the others' shears are not worth their time
+_RARELY = 0.035  # share of transitions in which all of a subject's jumps fail
 _RICH_LESSONS = 6  # times that rich proposals learn while a run doubles
 
 
@@ -50,6 +51,8 @@ def retune(chains: Chains) -> None:
     _rescue(chains, 2 * CHUNK)
     _prospect_if_intricate(chains)
     chains.jointly = _joint_pays(chains, earlier)
+    stuck = chains.trace.stuck[..., : len(chains.pilot.main.b)].mean()
+    chains.easy = chains.jointly and chains.carrying is None and bool(stuck < _RARELY)
 
 
 def change_model(chains: Chains, model: Model) -> None:
@@ -143,7 +146,7 @@ def _learn_proposals(chains: Chains) -> None:
 
 def _prospect_if_intricate(chains: Chains) -> None:
     """Subjects then have many modes, or thin ones on the wall, which the pilot cannot see."""
-    if chains.proposals.rich or chains.target.model.precision.kinked:
+    if chains.proposals.rich or chains.target.model.kinked:
         _, effects, log_spreads = chains.draws.mean()
         surface = BentSurface(
             chains.coreset.within(chains.target), effects, log_spreads, chains.land

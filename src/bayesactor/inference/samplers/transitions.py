@@ -27,7 +27,7 @@ from bayesactor.inference.samplers.trajectories import Randomness, nuts_step, re
 
 CHUNK = 10  # transitions in one call
 ALONE, LOOSE, JOINT = range(3)  # the kinds of trajectory
-_SWEEPS = 2  # in each half
+SWEEPS = 2  # in each half, at most; a slide is a further one
 _STEPS = ((2, 1, 3), (4, 3, 12))  # of each kind, at least and at most
 _OTHER_ACCEPTANCE = 0.75
 
@@ -52,6 +52,7 @@ class Tuning(NamedTuple):
     acceptance: Any
     rate: Any  # at which the step sizes are steered
     order: Any  # the kind of each half's trajectory
+    sweeps: Any  # in each half
 
 
 class Noise(NamedTuple):
@@ -72,7 +73,7 @@ class Noise(NamedTuple):
             shrink=rng.uniform(0, 1, (*halves, subjects)) ** 0.6,
             log_uniform=-rng.exponential(size=(*halves, subjects + 1)),
         )
-        sweeps = SweepNoise.draw(land, (*halves, _SWEEPS + bool(lines)), rng)
+        sweeps = SweepNoise.draw(land, (*halves, SWEEPS + bool(lines)), rng)
         return cls(trajectory, sweeps, lines.draw(*halves, rng) if lines else None)
 
 
@@ -138,15 +139,19 @@ def advance(
         miss = (urgency * (jnp.append(step.acceptance, step.acceptance[-1]) - aim)).clip(-0.8)
         log_steps = (log_steps + tuning.rate * miss * (kinds == kind)).clip(-9, 0.3)
 
-        def jump(state: State, given: tuple[SweepNoise, Any]) -> tuple[State, Array]:
-            return sweep(kernel.model, land, state, given[0], slide, slides=given[1] == _SWEEPS)
+        def jump(index: Array, given: tuple[State, Array]) -> tuple[State, Array]:
+            own = jax.tree.map(lambda part: part[index], jumps)
+            state, jumped = sweep(kernel.model, land, given[0], own, slide, index == SWEEPS)
+            return state, given[1] | jumped
 
-        state, jumped = lax.scan(jump, step.end, (jumps, np.arange(len(jumps.z))))
+        state, jumped = lax.fori_loop(
+            0, tuning.sweeps, jump, (step.end, jnp.zeros(len(start.u), bool))
+        )
         weight = jnp.exp(-land.raised(state.population).sum())
         u = state.u.astype(jnp.float32)
         record = Record(state.population, state.b, u, step.diverging, step.gradients, weight)
         visited = jnp.stack([step.end.u, state.u])
-        trace = Trace(start, position, step.gradient, log_steps, visited, ~jumped.any(axis=0))
+        trace = Trace(start, position, step.gradient, log_steps, visited, ~jumped)
         return (state, log_steps), (record, trace)
 
     (end, _), (records, traces) = lax.scan(half, (start, log_steps), (tuning.order, noise))
