@@ -11,6 +11,7 @@ from bayesactor.inference.request import of_settings, trials_from
 from bayesactor.inference.settings import Settings, assignments, check_settings, for_cost, formulas
 from bayesactor.jobs.cluster import Spread, workers
 from bayesactor.jobs.progress import Progress, notices, progress_bar
+from bayesactor.jobs.threads import in_parallel
 from bayesactor.parameters.costs import COSTS, YARDSTICKS, Cost, find_cost
 
 if TYPE_CHECKING:
@@ -195,6 +196,7 @@ def _run(
     if not fits:
         raise InputError(f"No cost could be fitted: {next(iter(failures.values()))}")
     progress("Cross-validating", 1)
+    in_parallel(lambda fit: fit.loo, fits.values())
     result = Comparison({name: fits[name] for name in sorted(fits)}, failures)
     _ = result.table
     return result

@@ -4,7 +4,6 @@ import html
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +24,7 @@ from bayesactor.inference import storage
 from bayesactor.inference.posterior import Posterior
 from bayesactor.inference.settings import check_settings, for_cost, whole
 from bayesactor.inference.study import Study
+from bayesactor.jobs.threads import cached_alone
 from bayesactor.parameters.costs import YARDSTICKS, Cost, find_cost
 from bayesactor.parameters.parts import KINDS, without_parts
 from bayesactor.trials.table import Trials
@@ -36,11 +36,11 @@ class Fit:
     def __init__(self, datatree: xr.DataTree, study: Study) -> None:
         self.datatree, self.study = datatree, study
 
-    @cached_property
+    @cached_alone
     def diagnostics(self) -> dict[str, Any]:
         return json.loads(self.datatree.attrs["diagnostics"])
 
-    @cached_property
+    @cached_alone
     def posterior(self) -> Posterior:
         rung = storage.record_of(self.datatree)["rung"]
         return Posterior(self.study, storage.draws_of(self.datatree), rung)
@@ -94,12 +94,12 @@ class Fit:
         """Each trial's inferred measurement with its 95% interval, and its chance of a lapse."""
         return measurements.measurements(self.posterior, whole("seed", seed, 0))
 
-    @cached_property
+    @cached_alone
     def loo(self) -> pd.DataFrame:
         """Each trial's `elpd` when it is left out, with its `pareto_k` (docs/comparing.md)."""
         return loo.leave_one_out(self.posterior, refit=self.diagnostics["trustworthy"])
 
-    @cached_property
+    @cached_alone
     def checks(self) -> checks.Checks:
         """The posterior predictive checks behind `diagnostics["describes_data"]`."""
         return checks.model_checks(self.posterior)

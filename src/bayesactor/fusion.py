@@ -30,7 +30,7 @@ def kept(arrays: T) -> T:
     return jax.tree.map(one, arrays)
 
 
-def repeated(first: int, end: int, step: Callable[[Array, T], T], start: T) -> T:
+def repeated(first: int, end: int, step: Callable[[Any, T], T], start: T) -> T:
     """Like `lax.fori_loop`, whose steps would overwrite their input."""
     return lax.fori_loop(first, end, lambda index, own: kept(step(index, own)), start)
 

@@ -1,7 +1,6 @@
 """How far the chains have converged, and how exact the likelihood is that they follow."""
 
 import time
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from bayesactor.inference.samplers.chains import Chains
 from bayesactor.inference.samplers.coreset import coreset_errors
 from bayesactor.inference.samplers.schedule import change_model
 from bayesactor.inference.study import Study
+from bayesactor.jobs.threads import cached_alone
 
 _CORESET_TOLERANCE = 0.1  # as for the exact check
 _WEIGHED_DRAWS = 4  # for each effective one; more would only cost time
@@ -52,11 +52,11 @@ class Likelihood:
         self.study, self.chains = study, chains
         self.draws, self.model = chains.draws, chains.target.model
 
-    @cached_property
+    @cached_alone
     def check(self) -> ExactCheck:
         return ExactCheck.careful(self.study, self.chains.target, self.draws)
 
-    @cached_property
+    @cached_alone
     def of_coreset(self) -> float:
         return self._coreset_error(self.draws.thinned(100))
 

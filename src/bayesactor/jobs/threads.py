@@ -5,10 +5,18 @@ import sys
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import nullcontext
+from functools import cached_property
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 _worker = threading.local()
+
+
+class cached_alone(cached_property[T]):
+    """A `cached_property` that is slow. Python 3.11's makes all instances wait for each other."""
+
+    lock = property(lambda _: nullcontext(), lambda *_: None)
 
 
 def cores() -> int:
