@@ -50,6 +50,21 @@ def test_chains_on_a_bridge_find_the_same_posterior(study_fit, monkeypatch):
     assert warmed[0].history.population[..., 0].mean() > effect.mean() + 0.4 * effect.std()
 
 
+@pytest.mark.parametrize("sds", [0, 30])
+def test_a_fit_with_a_rival_mode_is_trustworthy_only_if_it_gets_there(study_fit, monkeypatch, sds):
+    def rivalled(own):
+        population = own.history.population.copy()
+        spread = population[..., 0].std()
+        population[..., 0] -= sds * spread
+        return own, scouts.Rival(population, 0, (sds + 3) * spread)
+
+    monkeypatch.setattr(converging, "heaviest_population", rivalled)
+    fit = study_fit.refit(seed=1)
+    assert fit.diagnostics["unvisited_modes"] == ["the whole population"] * bool(sds)
+    if not sds:
+        assert_fits_agree(study_fit, fit)
+
+
 def test_a_proposal_survives_learning_from_a_stuck_chain():
     rng = np.random.default_rng(0)
     points = np.vstack([rng.normal(size=(300, 3)), np.tile([20.1, -7.3, 3.3], (300, 1))])

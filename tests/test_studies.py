@@ -116,6 +116,20 @@ def test_the_heavier_explanation_of_a_population_is_found(shared):
     assert not rivalled and np.median(target.values(chains.draws.thinned(20))["beta"]) < 0.7
 
 
+def test_a_thin_mode_of_the_population_at_an_extreme_asymmetry_is_found(shared):
+    """Long chains across both modes give it about 85% of the posterior."""
+    path = shared / "data/acerbi-interval/trials.csv"
+    study = study_from(path, "asymmetric_quadratic+linear", {})
+    target = Target.of(study, ladder(study)[0])
+    first = Chains(target, find_pilot(target), "auto", np.random.default_rng(0), silent)
+    warm_up(first)
+    assert np.median(target.values(first.draws.thinned(20))["asymmetry"]) < 0.95
+    home = first.history.population
+    chains, rival = heaviest_population(first)
+    assert np.median(target.values(chains.draws.thinned(20))["asymmetry"]) > 0.98
+    assert rival.reached(home) and not rival.reached(chains.history.population)
+
+
 def test_a_subjects_strong_and_weak_effort_are_both_found(shared):
     """Long chains spend about half their time in each; the modes lie 6 apart in `beta`'s t."""
     study = study_from(

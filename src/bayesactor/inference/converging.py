@@ -14,8 +14,8 @@ from bayesactor.inference.judging import Judged, Likelihood
 from bayesactor.inference.quantities import quantities
 from bayesactor.inference.samplers.chains import MOST_KEPT, Chains
 from bayesactor.inference.samplers.pilot import Pilot, find_pilot, pilot_at, unvisited_modes
-from bayesactor.inference.samplers.schedule import retune, sample, start_over, warm_up
-from bayesactor.inference.samplers.scouts import heaviest_population, reunited
+from bayesactor.inference.samplers.schedule import retune, sample, span, start_over, warm_up
+from bayesactor.inference.samplers.scouts import Rival, heaviest_population, reunited
 from bayesactor.inference.study import Study
 from bayesactor.inference.target import Target
 from bayesactor.jobs.progress import Progress
@@ -34,12 +34,13 @@ def by_chains(
     run = _Run(study, *_warmed_up(study, target, rng, progress), study.settings.max_draws)
     judged, chains = run.finish(kept), run.chains
     unvisited = [study.design.subjects[index] for index in _unvisited(chains, judged.draws)]
+    rivalled = bool(run.rival and not run.rival.reached(chains.settled.population))
     checks = {
         "sampler": "nuts" if study.settings.sampler == "nuts" else "hmc",
         "gradients_per_draw": float(chains.history.steps.mean()),
         "likelihood_error": judged.error,
         "least_exact_subject": judged.least_exact,
-        "unvisited_modes": ["the whole population"] * run.rivalled + unvisited,
+        "unvisited_modes": ["the whole population"] * rivalled + unvisited,
     }
     found = ladder(study).index(judged.model), judged.quantities, judged.convergence
     return Sample(judged.draws, chains.settled.diverging, *found, checks, judged.finished)
@@ -49,11 +50,12 @@ def by_chains(
 class _Run:
     study: Study
     chains: Chains
-    rivalled: bool  # whether the population has another mode that may weigh as much
+    rival: Rival | None
     budget: int  # draws that each chain has left
     restarted: bool = False
 
     def finish(self, kept: int | None) -> Judged:
+        self._span()
         study, count, checked = self.study, kept or _FIRST_DRAWS, None
         while True:
             sample(self.chains, min(count, self.budget))
@@ -89,13 +91,13 @@ class _Run:
             self.budget = 0
         elif far and likelihood.outgrown:
             likelihood.mend(slow_too=False)
-            self.restarted = False
+            self.restarted = bool(self.rival)
         elif chains.settled.diverging.mean() > MAX_DIVERGENT * np.clip(judged.shortfall, 1, 3):
             chains.acceptance = 1 - (1 - chains.acceptance) / 2.5
             retune(chains)
         elif far and not self.restarted:
             return self._restart()
-        elif far and all_moved(judged.draws.b):
+        elif far and not self.rival and all_moved(judged.draws.b):
             start_over(chains)
         elif self.restarted and have * _FAIR_TRY > most and lacking > 2 * most:
             self.budget = 0
@@ -103,10 +105,17 @@ class _Run:
             return False
         return self.budget > 0
 
+    def _span(self) -> None:
+        """A rival mode gets a bridge. New coordinates might no longer suit both."""
+        if self.rival:
+            span(self.chains, self.rival.bridge)
+            self.restarted = True
+
     def _restart(self) -> bool:
         self.restarted = True
         if found := reunited(self.chains):
-            self.chains, self.rivalled = found[0], self.rivalled or found[1]
+            self.chains, self.rival = found[0], found[1] or self.rival
+            self._span()
         elif self.chains.proposals.rich:  # as after a change of model
             return False
         else:
@@ -116,19 +125,18 @@ class _Run:
 
 def _warmed_up(
     study: Study, target: Target, rng: np.random.Generator, progress: Progress
-) -> tuple[Chains, bool]:
-    """Also whether the population has another mode that may weigh as much."""
+) -> tuple[Chains, Rival | None]:
     chains = Chains(target, find_pilot(target), study.settings.sampler, rng, progress)
     idle_core = ThreadPoolExecutor(1)  # the chains' program is traced on one core only
     idle_core.submit(_prepare_checks, study, target, chains.pilot)
     warm_up(chains)
     idle_core.shutdown()
-    chains, rivalled = heaviest_population(chains)
+    chains, rival = heaviest_population(chains)
     likelihood = Likelihood(study, chains)
     if not (likelihood.error <= 0.75 * TOLERANCE or likelihood.out_of_reach):
         likelihood.mend(slow_too=False)
     chains.discard()
-    return chains, rivalled
+    return chains, rival
 
 
 def _prepare_checks(study: Study, target: Target, pilot: Pilot) -> None:

@@ -29,6 +29,11 @@ class Bridge(NamedTuple):
         return cls(np.zeros(size), np.zeros(size), np.ones(size))
 
     @classmethod
+    def at(cls, size: int, column: int, centre: float, width: float) -> "Bridge":
+        """For a valley of unknown depth."""
+        return cls(_HIGHEST * np.eye(size)[column], np.full(size, centre), np.full(size, width))
+
+    @classmethod
     def over(cls, population: np.ndarray, weight: np.ndarray) -> "Bridge":
         """The deepest valley among these draws, if there is any. They are as (chain, draw)."""
         valleys = [_valley(own.ravel(), weight.ravel()) for own in np.moveaxis(population, -1, 0)]

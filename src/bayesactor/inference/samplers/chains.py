@@ -57,6 +57,7 @@ class Chains:
         self.coreset_size = first_size(target)
         self.jointly = True  # whether sampling has joint trajectories; tuning always does
         self.easy = False  # whether jumps come so easily that sampling needs only half the sweeps
+        self.spanning = False  # whether the bridge leads to a known mode, and so stays
         self.records: list[Record] = []
         self.traces: list[list[Trace]] = [[] for _ in range(CHAINS)]
         self.use_pilot(pilot, np.zeros(len(pilot.main.b), bool))
@@ -156,7 +157,8 @@ class Chains:
     def _order(self, jointly: bool) -> np.ndarray:
         first = [ALONE, LOOSE] if jointly and self.metric.loose.any() else [ALONE] * 2
         second = JOINT if jointly else LOOSE
-        order = [JOINT] if self.sampler == "nuts" else [first[0], second, first[1], second]
+        only_joint = self.sampler == "nuts" or (self.spanning and jointly)
+        order = [JOINT] if only_joint else [first[0], second, first[1], second]
         return np.resize(order, 2 * CHUNK)
 
 

@@ -79,12 +79,22 @@ def start_over(chains: Chains) -> None:
         retune(chains)
 
 
+def span(chains: Chains, bridge: Bridge) -> None:
+    """Tune the chains to both ends of a bridge that stays."""
+    chains.bridge, chains.spanning = bridge, True
+    for _ in range(2):
+        _tune(chains, 15 * CHUNK)
+        retune(chains)
+    chains.discard()
+
+
 def sample(chains: Chains, count: int) -> None:
     """More draws. Jumps learn along the way, so that no chain stays long in a new mode."""
     have = first = chains.history.b.shape[1] if chains.records else 0
     if have:  # a longer run shows better how far the population ranges
         chains.jointly |= _joint_pays(chains, chains.history.population)
-        chains.bridge = Bridge.over(chains.settled.population, chains.settled.weight)
+        if not chains.spanning:
+            chains.bridge = Bridge.over(chains.settled.population, chains.settled.weight)
         _prospect_if_intricate(chains)
     while have < first + count:
         more = CHUNK * min(-((have - first - count) // CHUNK), max(3, have // (60 * CHUNK)))
