@@ -165,4 +165,4 @@ def test_chains_that_split_are_reunited_and_others_are_left_alone(study_fit):
 
 
 def test_the_default_sampler_agrees_with_nuts(study_fit):
-    assert_fits_agree(study_fit, study_fit.refit(sampler="nuts"))
+    assert_fits_agree(study_fit, study_fit.refit(sampler="nuts", ess=2500))
