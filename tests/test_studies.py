@@ -117,7 +117,7 @@ def test_the_heavier_explanation_of_a_population_is_found(shared):
 
 
 def test_a_thin_mode_of_the_population_at_an_extreme_asymmetry_is_found(shared):
-    """Long chains across both modes give it about 85% of the posterior."""
+    """Long chains across both modes give it about 90% of the posterior."""
     path = shared / "data/acerbi-interval/trials.csv"
     study = study_from(path, "asymmetric_quadratic+linear", {})
     target = Target.of(study, ladder(study)[0])
